@@ -1,0 +1,31 @@
+/* Parses a subcommand's options. */
+#include "client/command.h"
+
+bool command_parse(Invocation *invocation, const GOptionEntry *entries, GError **error, ...) {
+    const Command *command = invocation->command;
+    g_autoptr(GOptionContext) context = g_option_context_new(command->arguments);
+    g_autofree char *examples = g_strconcat("Examples:\n", command->examples, NULL);
+    g_option_context_set_summary(context, command->summary);
+    g_option_context_set_description(context, examples);
+
+    const GOptionEntry common[] = {
+        {"socket", 0, 0, G_OPTION_ARG_FILENAME, &invocation->socket_path, "The daemon's socket", "PATH"},
+        G_OPTION_ENTRY_NULL,
+    };
+    if (entries)
+        g_option_context_add_main_entries(context, entries, NULL);
+    g_option_context_add_main_entries(context, common, NULL);
+    va_list groups;
+    va_start(groups, error);
+    for (GOptionGroup *group; (group = va_arg(groups, GOptionGroup *));)
+        g_option_context_add_group(context, group);
+    va_end(groups);
+
+    g_autoptr(GError) cause = NULL;
+    if (!g_option_context_parse(context, &invocation->argc, &invocation->argv, &cause))
+        return fail(error, ERROR_USAGE, "%s", cause->message);
+    const char *from_environment = g_getenv("SMOLDER_SOCKET");
+    if (!invocation->socket_path && from_environment && *from_environment)
+        invocation->socket_path = g_strdup(from_environment);
+    return true;
+}

@@ -1,0 +1,26 @@
+/* What a subcommand is, and the parsing of its options. */
+#pragma once
+
+#include "include/errors.h"
+
+typedef struct Command Command;
+
+/* One run of a command. argv[0] is the command's name. */
+typedef struct {
+    const Command *command;
+    int argc;
+    char **argv;
+    char *socket_path; /* From --socket or SMOLDER_SOCKET; NULL if the user chose none. */
+    int exit_status;   /* For a command that succeeds and still must not exit with 0. */
+} Invocation;
+
+struct Command {
+    const char *name, *arguments, *summary;
+    const char *examples; /* Shown by --help, one a line. */
+    bool (*run)(Invocation *invocation, GError **error);
+};
+
+/* Parses --socket, the command's own `entries` (or NULL) and a NULL-terminated list of GOptionGroups, which
+ * it takes over. Leaves the other arguments in argv, from argv[1]. Fails with ERROR_USAGE. */
+G_GNUC_NULL_TERMINATED
+bool command_parse(Invocation *invocation, const GOptionEntry *entries, GError **error, ...);

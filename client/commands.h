@@ -1,0 +1,24 @@
+/* The subcommands, in the order of the help text. Each is defined in client/commands/NAME.c. */
+#pragma once
+
+#include "client/command.h"
+
+// clang-format off
+#define FOR_EACH_COMMAND(X) \
+    /* Profile now. */ \
+    \
+    /* Read a profile. */ \
+    \
+    /* Draw it. */ \
+    \
+    /* Ask the daemon. */ \
+    \
+    /* Check the host. */ \
+    \
+    /* Feed a fleet. */ \
+    \
+    /* End. */
+// clang-format on
+
+#define DECLARE_COMMAND(name) extern const Command name##_command;
+FOR_EACH_COMMAND(DECLARE_COMMAND)

@@ -1,0 +1,23 @@
+/* The client's end of the daemon's socket: one JSON object a line, each way. */
+#pragma once
+
+#include "include/protocol.h"
+
+#include <stdbool.h>
+
+typedef struct Connection Connection;
+
+/* `socket_path` may be NULL for the packaged default. Fails with ERROR_NO_DAEMON if nothing listens there. */
+Connection *connection_new(const char *socket_path, GError **error);
+void connection_free(Connection *connection);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_free)
+
+/* Takes over `request`, and adds the protocol's version to it. */
+bool connection_send(Connection *connection, json_t *request, GError **error);
+/* Waits for the next reply. One that reports an error becomes a GError with the same code and message. */
+json_t *connection_receive(Connection *connection, GError **error);
+/* Sends, then receives. */
+json_t *connection_ask(Connection *connection, json_t *request, GError **error);
+
+/* For poll: when this is readable, connection_receive has a reply or an error coming. */
+int connection_descriptor(const Connection *connection);

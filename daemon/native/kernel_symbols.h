@@ -1,0 +1,14 @@
+/* Names kernel addresses. No address ever leaves this module. */
+#pragma once
+
+#include "daemon/functions.h"
+
+typedef struct KernelSymbols KernelSymbols;
+
+/* `path` is /proc/kallsyms. It is not read before the first name is needed. */
+KernelSymbols *kernel_symbols_new(const char *path);
+void kernel_symbols_free(KernelSymbols *symbols);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(KernelSymbols, kernel_symbols_free)
+
+/* The number of the KIND_KERNEL function that holds `address`; NAME_UNKNOWN if none does. */
+uint32_t kernel_symbols_function(KernelSymbols *symbols, FunctionTable *functions, uint64_t address);

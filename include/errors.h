@@ -1,0 +1,22 @@
+/* The one error domain of both programs. A message names the cause and, where there is one, the cure. */
+#pragma once
+
+#include <errno.h>
+#include <glib.h>
+#include <stdbool.h>
+
+#define SMOLDER_ERROR g_quark_from_static_string("smolder")
+
+typedef enum {
+    ERROR_FAILED,
+    ERROR_USAGE, /* The command line or the request is wrong: exit status 2. */
+    ERROR_DENIED,
+    ERROR_NOT_FOUND,
+    ERROR_LIMIT,
+    ERROR_NO_DAEMON,
+} ErrorCode;
+
+/* Both set *error and are false, so that a function can end in `return fail(...)`. */
+#define fail(error, code, ...) (g_set_error(error, SMOLDER_ERROR, code, __VA_ARGS__), false)
+#define fail_errno(error, format, ...) \
+    fail(error, ERROR_FAILED, format ": %s", ##__VA_ARGS__, g_strerror(errno))
