@@ -41,7 +41,7 @@ typedef struct {
     int64_t since_us, until_us; /* Since the Unix epoch. */
 } Span;
 
-/* Exact counts, from `run --calls`. */
+/* Exact counts, from `run --calls`. A function's calls are the sum of its entries, over all callers. */
 #define NO_CALLER UINT32_MAX
 typedef struct {
     uint32_t function, caller;
@@ -64,19 +64,28 @@ typedef struct {
     struct ProfileIndex *index;
 } Profile;
 
+/* An empty profile, with `has_values` set. */
 Profile *profile_new(Mode mode);
+/* One with all of `from`, under the same numbers, except its nodes and samples. */
+Profile *profile_new_like(const Profile *from);
+/* Another reference, to be freed too. A shared profile must not be changed. */
+Profile *profile_share(const Profile *profile);
 void profile_free(Profile *profile);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 
 /* Each returns the entry equal to its argument, adding it if it is new. Strings may be NULL and untrusted. */
 const char *profile_add_string(Profile *profile, const char *text);
 uint32_t profile_add_function(Profile *profile, const Function *function);
+uint32_t profile_add_marker(Profile *profile, const char *name);
 uint32_t profile_add_node(Profile *profile, uint32_t parent, Frame frame);
 uint32_t profile_add_process(Profile *profile, const ProfileProcess *process);
 uint32_t profile_add_context(Profile *profile, const SampleContext *context);
 
 void profile_add_sample(Profile *profile, const ProfileSample *sample);
 void profile_merge(Profile *into, const Profile *from);
+
+/* Replaces the contents of `frames`, an array of Frame, by the stack that ends at `node`, root first. */
+void profile_stack(const Profile *profile, uint32_t node, GArray *frames);
 
 static inline const Function *profile_function(const Profile *profile, uint32_t index) {
     return &g_array_index(profile->functions, Function, index);

@@ -1,0 +1,58 @@
+/* A hash index over an array that its user keeps. Eight bytes a slot and inlined comparisons make it several
+ * times smaller and faster than a GHashTable, which matters at millions of frames. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+#include <xxhash.h>
+
+typedef struct {
+    uint32_t hash;
+    uint32_t position_plus_one; /* 0 in a free slot. */
+} IndexSlot;
+
+/* All zeros is an empty index. */
+typedef struct {
+    IndexSlot *slots;
+    uint32_t capacity, count;
+} Index;
+
+void index_grow(Index *index);
+void index_clear(Index *index);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Index, index_clear)
+
+typedef bool (*IndexMatch)(const void *element, const void *key, size_t size);
+
+/* The position in `array`, whose elements have `size` bytes, of the one that matches `key`. If there is none,
+ * that is the array's length, and the caller must append it. */
+static inline uint32_t index_find(Index *index, const GArray *array, size_t size, uint32_t hash,
+                                  IndexMatch matches, const void *key) {
+    if (index->count >= index->capacity / 2)
+        index_grow(index);
+    for (uint32_t at = hash;; at++) {
+        IndexSlot *slot = &index->slots[at & (index->capacity - 1)];
+        if (!slot->position_plus_one) {
+            *slot = (IndexSlot){hash, array->len + 1};
+            index->count++;
+            return array->len;
+        }
+        uint32_t position = slot->position_plus_one - 1;
+        if (slot->hash == hash && matches(array->data + position * size, key, size))
+            return position;
+    }
+}
+
+static inline bool index_same_bytes(const void *element, const void *key, size_t size) {
+    return memcmp(element, key, size) == 0;
+}
+
+/* The position of the element with the same bytes as `record`, which is appended if it is new. */
+static inline uint32_t index_intern(Index *index, GArray *array, const void *record, size_t size) {
+    uint32_t position =
+        index_find(index, array, size, (uint32_t)XXH3_64bits(record, size), index_same_bytes, record);
+    if (position == array->len)
+        g_array_append_vals(array, record, 1);
+    return position;
+}

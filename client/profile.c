@@ -1,0 +1,209 @@
+/* Builds profiles, keeping each string, function, stack and context once. */
+#include "client/profile.h"
+
+#include "client/index.h"
+#include "include/text.h"
+
+struct ProfileIndex {
+    gatomicrefcount references;
+    GStringChunk *text;
+    GArray *string_list; /* const char *, into `text` */
+    Index strings, functions, nodes, processes, contexts;
+};
+
+/* These are compared as bytes, so they must have no padding. */
+G_STATIC_ASSERT(sizeof(Function) == 2 * sizeof(uint32_t) + 3 * sizeof(char *));
+G_STATIC_ASSERT(sizeof(SampleContext) == 4 * sizeof(uint32_t) + 2 * sizeof(char *));
+G_STATIC_ASSERT(sizeof(Node) == 3 * sizeof(uint32_t));
+
+#define TEXT_BLOCK_BYTES 16384
+#define new_array(type) g_array_new(FALSE, FALSE, sizeof(type))
+
+Profile *profile_new(Mode mode) {
+    Profile *profile = g_new(Profile, 1);
+    *profile = (Profile){
+        .mode = mode,
+        .has_values = true,
+        .title = "",
+        .gaps = new_array(Span),
+        .functions = new_array(Function),
+        .nodes = new_array(Node),
+        .processes = new_array(ProfileProcess),
+        .contexts = new_array(SampleContext),
+        .samples = new_array(ProfileSample),
+        .calls = new_array(CallCount),
+        .index = g_new0(struct ProfileIndex, 1),
+    };
+    g_atomic_ref_count_init(&profile->index->references);
+    profile->index->text = g_string_chunk_new(TEXT_BLOCK_BYTES);
+    profile->index->string_list = new_array(const char *);
+    g_array_append_vals(profile->nodes, &(Node){0}, 1);
+    profile_add_process(profile, &(ProfileProcess){.uid = -1, .gid = -1});
+    profile_add_context(profile, &(SampleContext){0});
+    return profile;
+}
+
+Profile *profile_share(const Profile *profile) {
+    g_atomic_ref_count_inc(&profile->index->references);
+    return (Profile *)profile;
+}
+
+void profile_free(Profile *profile) {
+    if (!profile || !g_atomic_ref_count_dec(&profile->index->references))
+        return;
+    struct ProfileIndex *index = profile->index;
+    GArray *arrays[] = {profile->gaps,     profile->functions, profile->nodes, profile->processes,
+                        profile->contexts, profile->samples,   profile->calls, index->string_list};
+    for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
+        g_array_unref(arrays[i]);
+    Index *indexes[] = {&index->strings, &index->functions, &index->nodes, &index->processes,
+                        &index->contexts};
+    for (size_t i = 0; i < G_N_ELEMENTS(indexes); i++)
+        index_clear(indexes[i]);
+    g_string_chunk_free(index->text);
+    g_free(index);
+    g_free(profile);
+}
+
+static bool same_text(const void *element, const void *text, G_GNUC_UNUSED size_t size) {
+    return strcmp(*(const char *const *)element, text) == 0;
+}
+
+const char *profile_add_string(Profile *profile, const char *text) {
+    text = text ? text : "";
+    const char *end = text;
+    while (g_ascii_isprint(*end))
+        end++;
+    g_autofree char *printable = *end ? text_printable(text, strlen(text)) : NULL;
+    size_t length = printable ? strlen(printable) : (size_t)(end - text);
+    text = printable ? printable : text;
+
+    GArray *list = profile->index->string_list;
+    uint32_t position = index_find(&profile->index->strings, list, sizeof text,
+                                   (uint32_t)XXH3_64bits(text, length), same_text, text);
+    if (position == list->len) {
+        const char *copy = g_string_chunk_insert_len(profile->index->text, text, (gssize)length);
+        g_array_append_val(list, copy);
+    }
+    return g_array_index(list, const char *, position);
+}
+
+uint32_t profile_add_function(Profile *profile, const Function *function) {
+    Function key = *function;
+    key.name = profile_add_string(profile, key.name);
+    key.file = profile_add_string(profile, key.file);
+    key.object = profile_add_string(profile, key.object);
+    return index_intern(&profile->index->functions, profile->functions, &key, sizeof key);
+}
+
+uint32_t profile_add_marker(Profile *profile, const char *name) {
+    return profile_add_function(profile, &(Function){.kind = KIND_MARKER, .name = name});
+}
+
+/* A child that directly follows its parent is found there, and stays out of the index. Stacks are added from
+ * the root, so that holds for nearly all nodes: the index has about one entry a stack, not one a frame. */
+uint32_t profile_add_node(Profile *profile, uint32_t parent, Frame frame) {
+    Node node = {parent, frame};
+    uint32_t next = parent + 1;
+    if (next == profile->nodes->len)
+        g_array_append_val(profile->nodes, node);
+    else if (memcmp(profile_node(profile, next), &node, sizeof node) != 0)
+        return index_intern(&profile->index->nodes, profile->nodes, &node, sizeof node);
+    return next;
+}
+
+uint32_t profile_add_process(Profile *profile, const ProfileProcess *process) {
+    ProfileProcess key;
+    memset(&key, 0, sizeof key); /* The padding too. */
+    key.pid = process->pid;
+    key.uid = process->uid;
+    key.gid = process->gid;
+    key.started_us = process->started_us;
+    key.name = profile_add_string(profile, process->name);
+    key.service = profile_add_string(profile, process->service);
+    key.unit = profile_add_string(profile, process->unit);
+    key.container = profile_add_string(profile, process->container);
+    key.pod = profile_add_string(profile, process->pod);
+    key.python = profile_add_string(profile, process->python);
+    return index_intern(&profile->index->processes, profile->processes, &key, sizeof key);
+}
+
+uint32_t profile_add_context(Profile *profile, const SampleContext *context) {
+    SampleContext key = *context;
+    key.thread_name = profile_add_string(profile, key.thread_name);
+    key.system_call = profile_add_string(profile, key.system_call);
+    return index_intern(&profile->index->contexts, profile->contexts, &key, sizeof key);
+}
+
+void profile_add_sample(Profile *profile, const ProfileSample *sample) {
+    g_array_append_vals(profile->samples, sample, 1);
+}
+
+void profile_stack(const Profile *profile, uint32_t node, GArray *frames) {
+    guint depth = 0;
+    for (uint32_t at = node; at != ROOT_NODE; at = profile_node(profile, at)->parent)
+        depth++;
+    g_array_set_size(frames, depth);
+    for (uint32_t at = node; at != ROOT_NODE; at = profile_node(profile, at)->parent)
+        g_array_index(frames, Frame, --depth) = profile_node(profile, at)->frame;
+}
+
+Profile *profile_new_like(const Profile *from) {
+    Profile *profile = profile_new(from->mode);
+    profile->has_values = from->has_values;
+    profile->period_ns = from->period_ns;
+    profile->span = from->span;
+    profile->title = profile_add_string(profile, from->title);
+    g_array_append_vals(profile->gaps, from->gaps->data, from->gaps->len);
+    g_array_append_vals(profile->calls, from->calls->data, from->calls->len);
+    for (guint i = 0; i < from->functions->len; i++)
+        profile_add_function(profile, profile_function(from, i));
+    for (guint i = 0; i < from->processes->len; i++)
+        profile_add_process(profile, profile_process(from, i));
+    for (guint i = 0; i < from->contexts->len; i++)
+        profile_add_context(profile, profile_context(from, i));
+    return profile;
+}
+
+static void merge_headings(Profile *into, const Profile *from) {
+    into->has_values = from->has_values && (into->has_values || into->samples->len == 0);
+    if (!into->period_ns)
+        into->period_ns = from->period_ns;
+    if (!into->title || !*into->title)
+        into->title = profile_add_string(into, from->title);
+    if (from->span.since_us && (!into->span.since_us || from->span.since_us < into->span.since_us))
+        into->span.since_us = from->span.since_us;
+    into->span.until_us = MAX(into->span.until_us, from->span.until_us);
+    g_array_append_vals(into->gaps, from->gaps->data, from->gaps->len);
+}
+
+void profile_merge(Profile *into, const Profile *from) {
+    merge_headings(into, from);
+    g_autofree uint32_t *functions = g_new(uint32_t, from->functions->len);
+    for (guint i = 0; i < from->functions->len; i++)
+        functions[i] = profile_add_function(into, profile_function(from, i));
+    g_autofree uint32_t *nodes = g_new0(uint32_t, from->nodes->len);
+    for (guint i = 1; i < from->nodes->len; i++) {
+        const Node *node = profile_node(from, i);
+        Frame frame = {functions[node->frame.function], node->frame.line};
+        nodes[i] = profile_add_node(into, nodes[node->parent], frame);
+    }
+    g_autofree uint32_t *contexts = g_new(uint32_t, from->contexts->len);
+    for (guint i = 0; i < from->contexts->len; i++) {
+        SampleContext context = *profile_context(from, i);
+        context.process = profile_add_process(into, profile_process(from, context.process));
+        contexts[i] = profile_add_context(into, &context);
+    }
+    for (guint i = 0; i < from->samples->len; i++) {
+        ProfileSample sample = *profile_sample(from, i);
+        sample.node = nodes[sample.node];
+        sample.context = contexts[sample.context];
+        profile_add_sample(into, &sample);
+    }
+    for (guint i = 0; i < from->calls->len; i++) {
+        CallCount count = g_array_index(from->calls, CallCount, i);
+        count.function = functions[count.function];
+        count.caller = count.caller == NO_CALLER ? NO_CALLER : functions[count.caller];
+        g_array_append_val(into->calls, count);
+    }
+}
