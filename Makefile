@@ -5,7 +5,9 @@ BUILD ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 CLANG ?= clang
-BPFTOOL ?= $(firstword $(shell PATH="$$PATH:/usr/sbin" command -v bpftool) bpftool)
+# Ubuntu's bpftool on PATH is a wrapper that fails unless the running kernel's tools are installed.
+BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool) \
+	$(shell PATH="$$PATH:/usr/sbin" command -v bpftool) bpftool)
 PKG_CONFIG ?= pkg-config
 
 DAEMON_PACKAGES := glib-2.0 jansson libbpf libelf libdw libsystemd sqlite3 zlib liblzma
@@ -27,6 +29,12 @@ CLIENT_OBJECTS := $(call objects_of,client)
 
 # Prints a short line in place of the command; `make V=1` prints the command.
 show = $(if $(V),,@printf '  %-6s %s\n' $(1) $@;) mkdir -p $(@D);
+
+# Under sudo, the invoking user makes what is in build/, so that a later plain make can replace it.
+ifeq ($(shell id -u):$(SUDO_UID),0:$(shell stat -c %u .))
+$(BUILD)/%: private SHELL := setpriv --reuid=$(SUDO_UID) --regid=$(SUDO_GID) --clear-groups /bin/sh
+endif
+export PYTHONDONTWRITEBYTECODE := 1
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
