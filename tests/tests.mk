@@ -1,9 +1,49 @@
-# The unit test programs: each tests/unit/test_*.c links against both halves of Smolder.
+# The tests: `make test`, `make test-sanitized`, `make fuzz` and `make test-vm`.
 
+PYTHON ?= /usr/bin/python3
+PYTEST_FLAGS ?= --numprocesses 2 --dist loadfile
+PYTEST = SMOLDER_BUILD=$(BUILD) $(PYTHON) -m pytest -q
+FUZZ_SECONDS ?= 10
+
+# Unit tests and fuzz targets link against both halves of Smolder.
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
+FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
 
-.PHONY: unit-tests
+# One instrumented build serves the unit tests and the fuzzers.
+SANITIZED := $(BUILD)/sanitized
+SANITIZED_FLAGS := BUILD=$(SANITIZED) CC=$(CLANG) \
+	CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
+# Without this, GLib before 2.76 hides its allocations from AddressSanitizer.
+SANITIZED_ENVIRONMENT := G_SLICE=always-malloc UBSAN_OPTIONS=print_stacktrace=1
+
+.PHONY: test unit-tests test-sanitized fuzz test-vm
 unit-tests: $(UNIT_TESTS)
+
+test: packages-test
+	+@$(BUILD_NOW) all unit-tests
+	@$(PYTEST) $(PYTEST_FLAGS) tests/unit tests/e2e
+
+test-sanitized:
+	+@$(BUILD_NOW) $(SANITIZED_FLAGS) unit-tests
+	@$(SANITIZED_ENVIRONMENT) SMOLDER_BUILD=$(SANITIZED) $(PYTHON) -m pytest -q $(PYTEST_FLAGS) --dist load \
+		tests/unit/test_programs.py
+
+# `make fuzz FUZZERS=NAME` runs one. Its inputs start from tests/fuzz/seeds/NAME/, if there is one.
+fuzz:
+	+@$(BUILD_NOW) $(SANITIZED_FLAGS) $(FUZZERS:%=fuzz-%)
+
+fuzz-%: $(BUILD)/fuzz/%
+	@mkdir -p $<.corpus
+	@$(SANITIZED_ENVIRONMENT) $< -seed=1 -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$<. \
+		$<.corpus $(wildcard tests/fuzz/seeds/$*) >$<.log 2>&1 || { tail -n 60 $<.log; false; }
+	@echo "  FUZZ   $*: $$(tail -n 1 $<.log)"
+
+test-vm: packages-test+package+vm+vm-more
+	+@$(BUILD_NOW) all deb
+	@$(PYTEST) tests/vm
 
 $(BUILD)/unit/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/daemon.a $(BUILD)/client.a
 	$(call show,LINK) $(LINK) $(DAEMON_LIBS) $(CLIENT_LIBS)
+
+$(BUILD)/fuzz/%: $(BUILD)/objects/tests/fuzz/%.o $(BUILD)/daemon.a $(BUILD)/client.a
+	$(call show,LINK) $(LINK) -fsanitize=fuzzer $(DAEMON_LIBS) $(CLIENT_LIBS)

@@ -1,0 +1,28 @@
+# `make lint`: the formatters, linters and type checkers. Those that Debian lacks are installed under build/.
+
+LINT_TOOLS := $(BUILD)/lint/tools
+
+.PHONY: lint lint-format lint-tidy lint-python lint-shell
+lint:
+	+@$(BUILD_NOW) --keep-going --output-sync lint-format lint-python lint-shell lint-tidy
+
+lint-format:
+	clang-format --dry-run --Werror $$(git ls-files '*.c' '*.h' '*.cc' '*.cpp')
+
+lint-python: $(LINT_TOOLS)/bin/ruff
+	$(LINT_TOOLS)/bin/ruff check --quiet .
+	$(LINT_TOOLS)/bin/ruff format --quiet --diff .
+	git ls-files '*.py' ':!tests' | xargs -r $(LINT_TOOLS)/bin/mypy --strict --cache-dir $(BUILD)/lint/mypy
+
+lint-shell:
+	git grep -l -E '^#!/.*\b(ba)?sh$$' | xargs shellcheck
+
+$(LINT_TOOLS)/bin/ruff: .ci/requirements.txt
+	$(call show,PIP) $(PYTHON) -m venv $(LINT_TOOLS) && $(LINT_TOOLS)/bin/pip install -q -r $< && touch $@
+
+# A file is checked again when its object is out of date, which covers the headers that it includes.
+lint-tidy: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(wildcard client/*.c client/*/*.c daemon/*.c daemon/*/*.c \
+	tests/unit/*.c tests/fuzz/*.c))
+
+$(BUILD)/lint/%.tidy: %.c $(BUILD)/objects/%.o .clang-tidy
+	$(call show,TIDY) clang-tidy --quiet $< -- $(SOURCE_FLAGS) -fno-caret-diagnostics && touch $@
