@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-SECONDS = float(os.environ.get("BENCH_SECONDS", 5))
+SECONDS = float(os.environ.get("BENCH_SECONDS", 10))
 absent_peers = set()
 
 

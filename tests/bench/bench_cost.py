@@ -1,0 +1,82 @@
+"""What sampling at 99 Hz costs: each profiler in turn, on the same running program."""
+
+import time
+
+import profilers
+import targets
+from harness import wait_until
+from meters import cost_during
+from profilers import Smolder, open_telemetry
+from rig import SECONDS, show, show_peer
+from sandbox import Sandbox
+
+WARM_UP_SECONDS = 2
+ATTACHING_PEERS = ((profilers.austin, 10), (profilers.py_spy, 100))
+
+
+def steady_cost(profiler, seconds):
+    """None if the profiler gave up."""
+    time.sleep(min(WARM_UP_SECONDS, seconds / 2))
+    if profiler.process.poll() is None:
+        return cost_during(profiler.pid, lambda: time.sleep(seconds))
+
+
+def daemon_cost(daemon):
+    with daemon:
+        cost = steady_cost(daemon, SECONDS)
+        wait_until(lambda: daemon.collected(targets.MARK), f"Python stacks from {daemon.name}")
+    return cost
+
+
+def compare(start_target, peers=ATTACHING_PEERS):
+    with Sandbox() as sandbox:
+        target = start_target(sandbox)
+        ours = daemon_cost(Smolder(sandbox))
+        show("Smolder", ours.total_us, "µs/s", str(ours))
+        if daemon := open_telemetry(sandbox):
+            theirs = daemon_cost(daemon)
+            show_peer("OpenTelemetry", theirs.total_us, ours.total_us, "µs/s", 5, str(theirs))
+        for attach, factor in peers:
+            if profiler := attach(sandbox, target):
+                # These do the same at every sample, with no periodic work to wait for.
+                theirs = steady_cost(profiler, SECONDS / 4)
+                if profiler.collected(targets.MARK) and theirs:
+                    show_peer(profiler.name, theirs.total_us, ours.total_us, "µs/s", factor)
+                else:
+                    print(f"  {profiler.name} collected no stacks: {profiler.log.read_text()[-200:]!r}")
+
+
+def bench_python38():
+    """50 frames on changing paths, CPython 3.8"""
+    compare(lambda sandbox: targets.program(sandbox, targets.python(3, 8), "deep"))
+
+
+def bench_python312():
+    """50 frames on changing paths, CPython 3.12"""
+    compare(lambda sandbox: targets.program(sandbox, targets.python(3, 12), "deep"))
+
+
+def bench_python315():
+    """50 frames on changing paths, CPython 3.15"""
+    peers = [*ATTACHING_PEERS, (profilers.standard_sampler, 20)]
+    compare(lambda sandbox: targets.program(sandbox, targets.python(3, 15), "deep"), peers)
+
+
+def bench_django():
+    """Django under gunicorn, two workers at full load"""
+    compare(targets.django)
+
+
+def bench_pandas():
+    """pandas and numpy"""
+    compare(lambda sandbox: targets.program(sandbox, targets.python_with("pandas"), "pandas"))
+
+
+def bench_threads():
+    """200 threads that work and sleep"""
+    compare(targets.many_threads)
+
+
+def bench_churn():
+    """one short Python process after another"""
+    compare(targets.churn)
