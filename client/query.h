@@ -12,11 +12,17 @@ typedef struct {
     Span span; /* 0 leaves that end open. */
 } Selector;
 
-/* A new request of this kind, with the selector's fields. */
+/* A new request of this kind, with the selector's fields if there is one. It asks for packed profiles. */
 json_t *query_request(const char *kind, const Selector *selector);
 
 /* Adds the profile in one of the daemon's replies to `profile`. */
 bool query_add_reply(Profile *profile, const json_t *reply, GError **error);
 
+/* Sends `request`, which it takes over, and adds the reply's parts to `profile`. Returns the last part. */
+json_t *query_ask(Connection *connection, json_t *request, Profile *profile, GError **error);
+
 /* The selected history, with every frame. `by_thread` keeps threads apart. */
 Profile *query_profile(Connection *connection, const Selector *selector, bool by_thread, GError **error);
+
+/* Tells the user if the reply says that part of the history is missing. */
+void query_print_warning(const json_t *reply);

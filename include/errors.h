@@ -15,6 +15,8 @@ typedef enum {
     ERROR_LIMIT,
     ERROR_NO_DAEMON,
 } ErrorCode;
+/* As the socket protocol spells them. */
+static const char *const ERROR_NAMES[] = {"failed", "usage", "denied", "not_found", "limit"};
 
 /* Both set *error and are false, so that a function can end in `return fail(...)`. */
 #define fail(error, code, ...) (g_set_error(error, SMOLDER_ERROR, code, __VA_ARGS__), false)

@@ -75,3 +75,11 @@ typedef struct {
     const char *file;    /* Path of the source, where known. */
     const char *object;  /* File name of the library or executable, for native code. */
 } Function;
+
+/* Where `name` is in one of the tables of names above; `count` if it is not. */
+static inline int name_index(const char *const *names, int count, const char *name) {
+    int index = 0;
+    while (index < count && g_strcmp0(names[index], name) != 0)
+        index++;
+    return index;
+}
