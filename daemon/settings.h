@@ -1,8 +1,12 @@
 /* The daemon's settings, from its flags and its configuration file. Plain data. */
 #pragma once
 
+#include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
+
+#define MAX_CONFIG_BYTES (1 << 20)
 
 typedef struct {
     char *socket_path;
@@ -14,4 +18,23 @@ typedef struct {
     char **include, **exclude;
     int64_t retention_us;
     int64_t max_store_bytes;
+
+    /* How this run of the daemon goes; flags alone set these. */
+    int ready_fd; /* Gets a newline once the daemon samples and listens, or is -1. */
+    gboolean exit_with_parent, check_only, show_version;
 } Settings;
+
+/* The defaults. */
+Settings *settings_new(void);
+/* Reads a NULL-terminated command line and the file that it names; a flag wins over the file.
+ * A wrong flag fails with ERROR_USAGE. --help prints and exits. */
+Settings *settings_load(char **command_line, GError **error);
+void settings_free(Settings *settings);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Settings, settings_free)
+
+/* Applies the text of a configuration file. An error begins with `path` and the line's number. */
+bool settings_apply_text(Settings *settings, const char *text, size_t length, const char *path,
+                         GError **error);
+
+/* The settings that a file can hold, in that file's syntax. */
+char *settings_describe(const Settings *settings);
