@@ -40,7 +40,7 @@ export PYTHONDONTWRITEBYTECODE := 1
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(if $(wildcard daemon/main.c),$(BUILD)/smolderd) $(BUILD)/smolder
+all: $(if $(word 3,$(wildcard daemon/profiler.c daemon/history/history.c daemon/server/server.c)),$(BUILD)/smolderd) $(BUILD)/smolder
 
 include $(wildcard bpf/*.mk client/*.mk packaging/*.mk tests/*.mk)
 
