@@ -14,6 +14,7 @@
     /* Ask the daemon. */ \
     \
     /* Check the host. */ \
+    X(doctor) \
     \
     /* Feed a fleet. */ \
     \

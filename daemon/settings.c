@@ -198,7 +198,7 @@ static bool apply_line(Settings *settings, char *line, GError **error) {
     for (const Setting *setting = SETTINGS; setting < SETTINGS + SETTING_COUNT; setting++)
         if (g_ascii_strcasecmp(name, setting->name) == 0)
             return apply(settings, setting, unquote(g_strstrip(value)), error);
-    return fail(error, ERROR_FAILED, "there is no setting '%s'; smolderd.conf(5) lists them", name);
+    return fail(error, ERROR_FAILED, "there is no setting '%s'; `smolderd --help` lists them", name);
 }
 
 /* GKeyFile would not do: it keeps no line numbers, and only the last of a repeated name. */

@@ -19,9 +19,12 @@ typedef struct {
     struct utsname kernel;
     char ubuntu_signature[256];
     char boot_options[4096];
-    char perf_event_paranoid[16]; /* Empty on a kernel without perf events. */
+    char perf_event_paranoid[16];
     char uid_map[128];
+    char lockdown[64];
     bool has_btf;
+    int bpf_errno,
+        perf_errno;        /* From calls with nonsense for arguments: a refusal comes before their check. */
     uint64_t capabilities; /* This process's effective ones. */
 } Host;
 
@@ -37,6 +40,9 @@ static inline void host_read(Host *host) {
     host_read_line("/proc/sys/kernel/perf_event_paranoid", host->perf_event_paranoid,
                    sizeof host->perf_event_paranoid);
     host_read_line("/proc/self/uid_map", host->uid_map, sizeof host->uid_map);
+    host_read_line("/sys/kernel/security/lockdown", host->lockdown, sizeof host->lockdown);
+    host->bpf_errno = syscall(SYS_bpf, -1, NULL, 0) < 0 ? errno : 0;
+    host->perf_errno = syscall(SYS_perf_event_open, NULL, -1, 0, -1, 0) < 0 ? errno : 0;
     host->has_btf = access(KERNEL_BTF_PATH, R_OK) == 0;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2] = {0};
@@ -97,29 +103,38 @@ static inline bool host_check_privileges(const Host *host, GError **error) {
     return !*missing ||
            fail(error, ERROR_DENIED,
                 "sampling needs privileges that this process lacks (%s): use sudo, or the service "
-                "(`sudo systemctl start smolderd`); in a container, add those capabilities",
+                "(`sudo systemctl start smolder`); in a container, add those capabilities",
                 missing + strlen(", "));
 }
 
-static inline bool host_check_perf_events(const Host *host, GError **error) {
-    if (!*host->perf_event_paranoid)
-        return fail(error, ERROR_FAILED, "the kernel has no perf events: boot one with CONFIG_PERF_EVENTS=y");
-    /* Levels above 2 are a patch of Debian's and Ubuntu's, which ignores CAP_PERFMON. Other kernels treat
-     * them as 2, so the kernel is asked: that patch refuses before it looks at the arguments. */
-    if (g_ascii_strtoll(host->perf_event_paranoid, NULL, 10) <= 2 ||
-        host_has_capability(host, CAP_SYS_ADMIN) || syscall(SYS_perf_event_open, NULL, -1, 0, -1, 0) >= 0 ||
-        errno != EACCES)
-        return true;
-    return fail(
-        error, ERROR_DENIED,
-        "kernel.perf_event_paranoid is %s, so sampling needs CAP_SYS_ADMIN: use sudo or the service, or "
-        "run `sudo sysctl kernel.perf_event_paranoid=2`",
-        host->perf_event_paranoid);
+static inline bool host_check_system_calls(const Host *host, GError **error) {
+    if (strstr(host->lockdown, "[confidentiality]"))
+        return fail(error, ERROR_DENIED,
+                    "the kernel's lockdown forbids BPF tracing: boot with lockdown=integrity");
+    /* Levels above 2 are a patch of Debian's and Ubuntu's that ignores CAP_PERFMON; other kernels take them
+     * for 2. */
+    if (host->perf_errno == EACCES && atoi(host->perf_event_paranoid) > 2 &&
+        !host_has_capability(host, CAP_SYS_ADMIN))
+        return fail(error, ERROR_DENIED,
+                    "kernel.perf_event_paranoid is %s, so sampling needs CAP_SYS_ADMIN: grant that, or run "
+                    "`sudo sysctl kernel.perf_event_paranoid=2`",
+                    host->perf_event_paranoid);
+    if (host->bpf_errno != EINVAL || host->perf_errno != EFAULT)
+        return fail(error, ERROR_DENIED,
+                    "the system call %s is refused (%s): allow it in the seccomp or security policy, on a "
+                    "kernel built with CONFIG_BPF_SYSCALL and CONFIG_PERF_EVENTS",
+                    host->bpf_errno != EINVAL ? "bpf" : "perf_event_open",
+                    g_strerror(host->bpf_errno != EINVAL ? host->bpf_errno : host->perf_errno));
+    return true;
+}
+
+static inline bool host_check_permission(const Host *host, GError **error) {
+    return host_check_privileges(host, error) && host_check_system_calls(host, error);
 }
 
 static inline bool host_check(GError **error) {
     Host host;
     host_read(&host);
     return host_check_kernel(&host, error) && host_check_btf(&host, error) &&
-           host_check_privileges(&host, error) && host_check_perf_events(&host, error);
+           host_check_permission(&host, error);
 }

@@ -38,7 +38,7 @@ fuzz-%: $(BUILD)/fuzz/%
 		$<.corpus $(wildcard tests/fuzz/seeds/$*) >$<.log 2>&1 || { tail -n 60 $<.log; false; }
 	@echo "  FUZZ   $*: $$(tail -n 1 $<.log)"
 
-test-vm: packages-test+package+vm+vm-more
+test-vm: packages-test+vm+vm-more
 	+@$(BUILD_NOW) all deb
 	@$(PYTEST) tests/vm
 

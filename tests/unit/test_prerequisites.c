@@ -48,7 +48,16 @@ static void test_privileges(void) {
 
 static void test_missing_features(void) {
     assert_verdict(host_check_btf, &(Host){0}, "CONFIG_DEBUG_INFO_BTF");
-    assert_verdict(host_check_perf_events, &(Host){0}, "CONFIG_PERF_EVENTS");
+    Host host = {.bpf_errno = EINVAL, .perf_errno = EFAULT, .perf_event_paranoid = "3"};
+    assert_verdict(host_check_system_calls, &host, NULL);
+    host.perf_errno = EACCES;
+    assert_verdict(host_check_system_calls, &host, "kernel.perf_event_paranoid=2");
+    host.perf_errno = ENOSYS;
+    assert_verdict(host_check_system_calls, &host, "call perf_event_open is refused");
+    host.bpf_errno = EPERM;
+    assert_verdict(host_check_system_calls, &host, "call bpf is refused");
+    assert_verdict(host_check_system_calls, &(Host){.lockdown = "none integrity [confidentiality]"},
+                   "lockdown");
 }
 
 int main(int argc, char **argv) {
