@@ -107,6 +107,10 @@ static inline bool host_check_privileges(const Host *host, GError **error) {
                 missing + strlen(", "));
 }
 
+static inline bool is_refusal(int number) {
+    return number == EPERM || number == EACCES || number == ENOSYS;
+}
+
 static inline bool host_check_system_calls(const Host *host, GError **error) {
     if (strstr(host->lockdown, "[confidentiality]"))
         return fail(error, ERROR_DENIED,
@@ -119,12 +123,13 @@ static inline bool host_check_system_calls(const Host *host, GError **error) {
                     "kernel.perf_event_paranoid is %s, so sampling needs CAP_SYS_ADMIN: grant that, or run "
                     "`sudo sysctl kernel.perf_event_paranoid=2`",
                     host->perf_event_paranoid);
-    if (host->bpf_errno != EINVAL || host->perf_errno != EFAULT)
+    bool no_bpf = is_refusal(host->bpf_errno);
+    if (no_bpf || is_refusal(host->perf_errno))
         return fail(error, ERROR_DENIED,
                     "the system call %s is refused (%s): allow it in the seccomp or security policy, on a "
                     "kernel built with CONFIG_BPF_SYSCALL and CONFIG_PERF_EVENTS",
-                    host->bpf_errno != EINVAL ? "bpf" : "perf_event_open",
-                    g_strerror(host->bpf_errno != EINVAL ? host->bpf_errno : host->perf_errno));
+                    no_bpf ? "bpf" : "perf_event_open",
+                    g_strerror(no_bpf ? host->bpf_errno : host->perf_errno));
     return true;
 }
 
