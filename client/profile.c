@@ -25,6 +25,8 @@ Profile *profile_new(Mode mode) {
         .mode = mode,
         .has_values = true,
         .title = "",
+        .file_uid = -1,
+        .file_gid = -1,
         .gaps = new_array(Span),
         .functions = new_array(Function),
         .nodes = new_array(Node),
@@ -151,6 +153,9 @@ void profile_stack(const Profile *profile, uint32_t node, GArray *frames) {
 Profile *profile_new_like(const Profile *from) {
     Profile *profile = profile_new(from->mode);
     profile->has_values = from->has_values;
+    profile->unsampled = from->unsampled;
+    profile->file_uid = from->file_uid;
+    profile->file_gid = from->file_gid;
     profile->period_ns = from->period_ns;
     profile->span = from->span;
     profile->title = profile_add_string(profile, from->title);
@@ -167,6 +172,11 @@ Profile *profile_new_like(const Profile *from) {
 
 static void merge_headings(Profile *into, const Profile *from) {
     into->has_values = from->has_values && (into->has_values || into->samples->len == 0);
+    into->unsampled |= from->unsampled;
+    if (into->file_uid <= 0) {
+        into->file_uid = from->file_uid;
+        into->file_gid = from->file_gid;
+    }
     if (!into->period_ns)
         into->period_ns = from->period_ns;
     if (!into->title || !*into->title)

@@ -51,9 +51,11 @@ typedef struct {
 typedef struct {
     Mode mode;
     bool has_values;   /* False for a source such as folded text, which has counts alone. */
+    bool unsampled;    /* The counts are not numbers of samples, so their sampling error is unknown. */
     int64_t period_ns; /* 0 when unknown. */
     Span span;         /* What it really covers; zeros when unknown. */
     const char *title; /* What was profiled, for headings. */
+    int64_t file_uid, file_gid; /* Who owns the file that it was read from, or -1. */
     GArray *gaps;      /* Span: when the daemon was down. */
     GArray *functions; /* Function */
     GArray *nodes;     /* Node */

@@ -19,7 +19,9 @@ GOptionGroup *target_option_group(Target *target);
 
 /* Completes the target from `argument`, a PID or a path or NULL, and from its options. Reads nothing. */
 bool target_resolve(Target *target, const char *argument, GError **error);
+/* The same for a command whose only argument is TARGET. */
+bool target_parse(Target *target, const Invocation *invocation, GError **error);
 /* Reads a resolved target, with every frame. */
 Profile *target_read(const Target *target, const char *socket_path, bool by_thread, GError **error);
-/* Both, for a command whose only argument is TARGET. */
+/* Parses, then reads. */
 Profile *target_load(Target *target, const Invocation *invocation, bool by_thread, GError **error);

@@ -13,7 +13,7 @@ bool parse_duration(const char *text, int64_t *duration_us, GError **error);
  * result is since the epoch, and positive. */
 bool parse_moment(const char *text, int64_t now_us, int64_t *moment_us, GError **error);
 
-/* Either end may be NULL or empty, which gives 0. Two times of day lie within one day: at 03:30, from 03:00
- * to 04:00 is today's hour. Fails unless the range runs forwards. */
+/* Either end may be NULL or empty, which gives 0. If `since` has a time of day, a bare one in `until` is the
+ * next after it: at 03:30, from 03:00 to 04:00 is today's hour. Fails unless the range runs forwards. */
 bool parse_range(const char *since, const char *until, int64_t now_us, int64_t *since_us, int64_t *until_us,
                  GError **error);

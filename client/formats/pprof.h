@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/formats/formats.h"
+#include "client/formats/input.h"
 
 typedef enum {
     PPROF_GZIP = 1 << 0,
@@ -14,3 +15,4 @@ typedef enum {
 GBytes *pprof_encode(const Profile *profile, PprofFlags flags);
 
 FormatWriter pprof_write;
+Profile *pprof_read(Input *input, GError **error);

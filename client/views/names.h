@@ -30,3 +30,9 @@ char *function_identity(const Function *function);
 /* Appends a frame's folded label: `name (file:line)`, `symbol (library)` or `symbol_[k]`. A `line` of 0
  * stands for the function's first. */
 void append_frame_label(GString *text, const Function *function, uint32_t line);
+
+/* The reverse, with the line in `first_line`. Cuts up `label`, into which the result points. */
+Function parse_frame_label(char *label);
+
+/* For files that do not say what kind a function is: tells from its name, file and object. */
+FunctionKind guess_kind(const Function *function);

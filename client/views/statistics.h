@@ -31,6 +31,7 @@ typedef enum {
     GROUP_CALL, /* A function with one of its callers. */
     GROUP_FILE,
     GROUP_PACKAGE,
+    GROUP_OWN_LINE, /* As GROUP_LINE, with all that is not own code charged to the line that called it. */
 } Grouping;
 
 #define NO_FUNCTION UINT32_MAX
@@ -46,12 +47,14 @@ typedef struct {
     RowKey key;
     Tally self, total; /* Recursion counts once. */
     int64_t calls, primitive_calls;
+    uint32_t process; /* One that was sampled here. */
 } Row;
 
 typedef struct {
     const Profile *profile; /* Borrowed. */
     View view;
     Grouping grouping;
+    bool has_calls;
     Tally all;
     int64_t gil_weight, collector_weight;
     /* Row, in no order. Their `self` adds up to `all`. Unless the view has all frames, a Python function's
@@ -69,9 +72,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Statistics, statistics_free)
 
 /* The row's function, or a marker for NO_FUNCTION. */
 const Function *statistics_function(const Statistics *statistics, uint32_t function);
+/* The function's name, file or package. */
+char *statistics_group_name(const Function *function, Grouping grouping);
 /* A weight as a share of all, from 0 to 1. */
 double statistics_share(const Statistics *statistics, int64_t weight);
 
+/* False for memory, which is accounted rather than sampled, and where the number of samples is unknown. */
+bool has_sampling_error(const Profile *profile);
 /* How far the true share may lie from `share` of `samples`, with 95% confidence: half of Wilson's interval.
  */
 double sampling_error(double share, int64_t samples);

@@ -25,10 +25,11 @@ typedef struct {
     gboolean by_line;   /* Frames keep the line being run. */
     gboolean gil;       /* Only samples that hold the GIL. */
     gboolean by_thread; /* Each stack begins with its thread. */
+    gboolean merge;     /* Stacks do not begin with their process, even if there are several. */
     bool bare;          /* Adds no frames for process, thread or state: for formats that have labels. */
 } View;
 
-/* --frames, --by, --gil, --by-thread and --memory. */
+/* --frames, --by, --gil, --by-thread, --merge and --memory. */
 GOptionGroup *view_option_group(View *view);
 /* Sets `frames`, `by` or `memory` from text, as the option of that name would. Fails with ERROR_USAGE. */
 bool view_set(View *view, const char *option, const char *value, GError **error);
@@ -41,9 +42,9 @@ Profile *view_apply(const Profile *profile, const View *view);
 
 /* The parts of view_apply, for those who read the whole profile through a view. */
 bool view_includes(const View *view, const Profile *profile, const SampleContext *context);
-/* For each node, whether the view shows its frame. */
-bool *view_shown_nodes(const View *view, const Profile *profile);
 char *view_thread_name(const SampleContext *context);
+MemoryChoice view_memory_of(const SampleContext *context);
+bool view_has_several_processes(const Profile *profile);
 
+/* Stands for a stack of which the view shows no frame. */
 #define NAME_NO_PYTHON "[no Python frame]"
-#define NAME_NO_FRAMES "[interpreter]"

@@ -1,0 +1,215 @@
+/* Reads folded text, from any tool, a block at a time. */
+#include "client/formats/folded.h"
+
+#include "client/index.h"
+#include "client/views/names.h"
+
+#define MAX_DECIMALS 6
+#define UTF8_MARK "\xef\xbb\xbf"
+
+typedef struct {
+    const char *text;
+    uint32_t length;
+    Frame frame;
+} Label;
+
+typedef struct {
+    Profile *profile;
+    GStringChunk *label_text;
+    GArray *labels; /* Label: each is parsed once. */
+    /* Function. Tools write either the line of the `def` or the line being run, so a function is known by its name
+     * and file, and its first line is the lowest seen. They join the profile once that is known. */
+    GArray *function_keys, *first_lines;
+    Index label_index, function_index;
+    int decimals; /* All counts are scaled by ten to this power, so that fractions keep their shares. */
+    int64_t total, line_number;
+} Reader;
+
+static void reader_clear(Reader *reader) {
+    profile_free(reader->profile);
+    g_string_chunk_free(reader->label_text);
+    g_array_unref(reader->labels);
+    g_array_unref(reader->function_keys);
+    g_array_unref(reader->first_lines);
+    index_clear(&reader->label_index);
+    index_clear(&reader->function_index);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reader, reader_clear)
+
+static Frame parse_frame(Reader *reader, const Label *label) {
+    g_autofree char *text = g_strndup(label->text, label->length);
+    Function key = parse_frame_label(g_strstrip(text));
+    uint32_t line = key.first_line;
+    /* Only its line tells one lambda or comprehension from the next. */
+    bool anonymous = g_str_has_suffix(key.name, ">") && !g_str_equal(key.name, "<module>");
+    key.first_line = anonymous ? line : 0;
+    key.name = profile_add_string(reader->profile, key.name);
+    key.file = profile_add_string(reader->profile, key.file);
+    key.object = profile_add_string(reader->profile, key.object);
+    uint32_t function = index_intern(&reader->function_index, reader->function_keys, &key, sizeof key);
+    g_array_set_size(reader->first_lines, reader->function_keys->len);
+    uint32_t *first_line = &g_array_index(reader->first_lines, uint32_t, function);
+    if (line && (!*first_line || line < *first_line))
+        *first_line = line;
+    return (Frame){function, line};
+}
+
+static bool same_label(const void *element, const void *key, G_GNUC_UNUSED size_t size) {
+    const Label *one = element, *other = key;
+    return one->length == other->length && memcmp(one->text, other->text, one->length) == 0;
+}
+
+static bool add_label(Reader *reader, Label label, GError **error) {
+    if (label.length > MAX_LABEL_BYTES)
+        return fail(error, ERROR_LIMIT, "a frame is longer than the limit of %d bytes", MAX_LABEL_BYTES);
+    if (reader->labels->len >= MAX_ENTRIES)
+        return fail(error, ERROR_LIMIT, "it has more than the limit of %d distinct frames", MAX_ENTRIES);
+    if (memchr(label.text, '\0', label.length))
+        return fail(error, ERROR_FAILED, "a frame holds a zero byte");
+    label.text = g_string_chunk_insert_len(reader->label_text, label.text, label.length);
+    label.frame = parse_frame(reader, &label);
+    g_array_append_val(reader->labels, label);
+    return true;
+}
+
+static bool read_stack(Reader *reader, const char *text, const char *end, uint32_t *leaf, GError **error) {
+    uint32_t node = ROOT_NODE;
+    for (int depth = 0; text < end; depth++) {
+        if (depth == MAX_DEPTH)
+            return fail(error, ERROR_LIMIT, "the stack is deeper than the limit of %d frames", MAX_DEPTH);
+        const char *separator = memchr(text, ';', end - text);
+        Label label = {.text = text, .length = (separator ? separator : end) - text};
+        text += label.length + 1;
+        if (label.length == 0)
+            continue;
+        uint32_t position = index_find(&reader->label_index, reader->labels, sizeof label,
+                                       (uint32_t)XXH3_64bits(label.text, label.length), same_label, &label);
+        if (position == reader->labels->len && !add_label(reader, label, error))
+            return false;
+        node = profile_add_node(reader->profile, node, g_array_index(reader->labels, Label, position).frame);
+    }
+    *leaf = node;
+    return true;
+}
+
+static bool multiply_by_ten(int64_t *value, GError **error) {
+    int64_t product = 0;
+    for (int i = 0; i < 10; i++)
+        if (!input_add_to_total(&product, *value, error))
+            return false;
+    *value = product;
+    return true;
+}
+
+static bool add_decimal(Reader *reader, GError **error) {
+    if (!multiply_by_ten(&reader->total, error))
+        return false;
+    for (guint i = 0; i < reader->profile->samples->len; i++)
+        g_array_index(reader->profile->samples, ProfileSample, i).count *= 10;
+    reader->decimals++;
+    reader->profile->unsampled = true;
+    return true;
+}
+
+static const char *skip_digits(const char *text, const char *end) {
+    while (text < end && g_ascii_isdigit(*text))
+        text++;
+    return text;
+}
+
+static bool read_count(Reader *reader, const char *text, const char *end, int64_t *count, GError **error) {
+    const char *point = skip_digits(text, end);
+    const char *fraction = point < end && *point == '.' ? point + 1 : point;
+    if (point == text || skip_digits(fraction, end) != end)
+        return fail(error, ERROR_FAILED, "it must end in a space and a count, not in '%.*s'", (int)MIN(end - text, 40), text);
+    end = MIN(end, fraction + MAX_DECIMALS);
+    while (end > fraction && end[-1] == '0')
+        end--;
+    while (reader->decimals < end - fraction)
+        if (!add_decimal(reader, error))
+            return false;
+    *count = 0;
+    for (ptrdiff_t i = text - point; i < reader->decimals; i++) {
+        int digit = i < 0 ? point[i] - '0' : i < end - fraction ? fraction[i] - '0' : 0;
+        if (!multiply_by_ten(count, error) || !input_add_to_total(count, digit, error))
+            return false;
+    }
+    return true;
+}
+
+static const char *trim_end(const char *text, const char *end) {
+    while (end > text && g_ascii_isspace(end[-1]))
+        end--;
+    return end;
+}
+
+static bool starts_with(const char *text, const char *end, const char *prefix) {
+    return (size_t)(end - text) >= strlen(prefix) && memcmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool read_line(Reader *reader, const char *text, const char *end, GError **error) {
+    if (starts_with(text, end, UTF8_MARK)) /* On any line, because files get concatenated. */
+        text += strlen(UTF8_MARK);
+    end = trim_end(text, end);
+    if (starts_with(text, end, "# austin:")) /* Its counts are microseconds. */
+        reader->profile->unsampled = true;
+    if (text == end || (*text == '#' && (text + 1 == end || g_ascii_isspace(text[1]))))
+        return true;
+    const char *count = end;
+    while (count > text && !g_ascii_isspace(count[-1]))
+        count--;
+    ProfileSample sample = {0};
+    if (!read_count(reader, count, end, &sample.count, error))
+        return false;
+    if (count == text) /* py-spy writes an empty stack as a space and a count. */
+        return fail(error, ERROR_FAILED, "it has a count but no stack");
+    return read_stack(reader, text, trim_end(text, count), &sample.node, error) &&
+           input_add_sample(reader->profile, &sample, &reader->total, error);
+}
+
+/* Reads and removes the whole lines that the input holds. */
+static bool read_lines(Reader *reader, Input *input, char newline, GError **error) {
+    const char *start = (const char *)input->bytes->data, *text = start, *end = start + input->bytes->len;
+    while (text < end) {
+        const char *found = memchr(text, newline, end - text), *line_end = found ? found : end;
+        bool too_long = line_end - text > MAX_LINE_BYTES;
+        if (!found && !input->ended && !too_long)
+            break;
+        reader->line_number++;
+        if (too_long ? !fail(error, ERROR_LIMIT, "it is longer than the limit of %d MiB", MAX_LINE_BYTES >> 20)
+                     : !read_line(reader, text, line_end, error)) {
+            g_prefix_error(error, "line %" G_GINT64_FORMAT ": ", reader->line_number);
+            return false;
+        }
+        text = found ? found + 1 : end;
+    }
+    g_byte_array_remove_range(input->bytes, 0, text - start);
+    return true;
+}
+
+Profile *folded_read(Input *input, GError **error) {
+    g_auto(Reader) reader = {
+        .profile = profile_new(MODE_CPU),
+        .label_text = g_string_chunk_new(MAX_LABEL_BYTES),
+        .labels = g_array_new(FALSE, FALSE, sizeof(Label)),
+        .function_keys = g_array_new(FALSE, FALSE, sizeof(Function)),
+        .first_lines = g_array_new(FALSE, TRUE, sizeof(uint32_t)),
+    };
+    reader.profile->has_values = false;
+    const GByteArray *head = input->bytes;
+    bool only_returns = head->len && !memchr(head->data, '\n', head->len) && memchr(head->data, '\r', head->len - 1);
+    for (;;) {
+        if (!read_lines(&reader, input, only_returns ? '\r' : '\n', error))
+            return NULL;
+        if (input->ended)
+            break;
+        if (!input_read_more(input, error))
+            return NULL;
+    }
+    for (guint i = 0; i < reader.function_keys->len; i++) {
+        Function function = g_array_index(reader.function_keys, Function, i);
+        function.first_line = g_array_index(reader.first_lines, uint32_t, i);
+        profile_add_function(reader.profile, &function);
+    }
+    return g_steal_pointer(&reader.profile);
+}

@@ -1,0 +1,116 @@
+/* The table of formats, and the choice of one for a file. */
+#include "client/formats/formats.h"
+
+#include "client/choice.h"
+#include "client/formats/folded.h"
+#include "client/formats/pprof.h"
+#include "client/formats/pstats.h"
+#include "client/formats/speedscope.h"
+#include "client/output.h"
+#include "include/cleanup.h"
+
+#include <sys/stat.h>
+
+static const Format FORMATS[] = {
+    {"folded", {".folded", ".collapsed", ".txt"}, false, folded_write},
+    {"pprof", {".pb.gz", ".pprof"}, true, pprof_write},
+    {"speedscope", {".speedscope.json", ".json"}, false, speedscope_write},
+    {"pstats", {".pstats", ".prof"}, true, pstats_write},
+};
+
+#define SNIFFED_BYTES 256
+
+static const Format *format_named(const char *name, GError **error) {
+    const char *names[G_N_ELEMENTS(FORMATS)];
+    for (size_t i = 0; i < G_N_ELEMENTS(FORMATS); i++)
+        names[i] = FORMATS[i].name;
+    int position = parse_choice("format", name, names, G_N_ELEMENTS(names), error);
+    return position < 0 ? NULL : &FORMATS[position];
+}
+
+const Format *format_choose(const char *name, const char *path, const char *fallback, GError **error) {
+    if (name || !path || g_str_equal(path, "-"))
+        return format_named(name ? name : fallback, error);
+    g_autofree char *lower = g_ascii_strdown(path, -1);
+    g_autoptr(GString) known = g_string_new(NULL);
+    for (const Format *format = FORMATS; format < FORMATS + G_N_ELEMENTS(FORMATS); format++) {
+        for (const char *const *extension = format->extensions; *extension; extension++)
+            if (g_str_has_suffix(lower, *extension))
+                return format;
+        g_string_append_printf(known, " %s", format->extensions[0]);
+    }
+    struct stat file;
+    if (g_str_equal(path, "/dev/stdout") || (stat(path, &file) == 0 && !S_ISREG(file.st_mode)))
+        return format_named(fallback, error);
+    g_set_error(error, SMOLDER_ERROR, ERROR_USAGE, "cannot tell the format of %s: end its name in one of%s", path, known->str);
+    return NULL;
+}
+
+bool format_save(const Format *format, const Profile *profile, const View *view, const char *path, GError **error) {
+    g_autoptr(Output) output = output_open(path, error);
+    if (!output)
+        return false;
+    if (format->binary && isatty(fileno(output->stream)))
+        return fail(error, ERROR_USAGE, "%s is binary: name a file with -o, or use a pipe", format->name);
+    return format->write(output->stream, profile, view, error) && output_commit(output, error);
+}
+
+static bool starts_with(const GByteArray *bytes, const char *prefix, size_t length) {
+    return bytes->len >= length && memcmp(bytes->data, prefix, length) == 0;
+}
+
+/* PowerShell's `>` saves text as UTF-16. */
+static bool convert_utf16(Input *input, GError **error) {
+    if (!input_read_all(input, error))
+        return false;
+    gsize length;
+    char *text = g_convert((const char *)input->bytes->data, input->bytes->len, "UTF-8", "UTF-16", NULL, &length, error);
+    if (!text)
+        return false;
+    g_byte_array_unref(input->bytes);
+    input->bytes = g_byte_array_new_take((guint8 *)text, length);
+    return true;
+}
+
+/* pprof has no magic number, but its field tags and small numbers are bytes that text does not hold. */
+static bool is_binary(const GByteArray *bytes) {
+    for (guint i = 0; i < MIN(bytes->len, SNIFFED_BYTES); i++)
+        if (bytes->data[i] <= '\b')
+            return true;
+    return false;
+}
+
+static Profile *read_any(FILE *stream, GError **error) {
+    g_auto(Input) input = {0};
+    if (!input_open(&input, stream, error))
+        return NULL;
+    if (starts_with(input.bytes, "\xff\xfe", 2) || starts_with(input.bytes, "\xfe\xff", 2))
+        return convert_utf16(&input, error) ? folded_read(&input, error) : NULL;
+    return is_binary(input.bytes) ? pprof_read(&input, error) : folded_read(&input, error);
+}
+
+Profile *format_read(FILE *stream, const char *name, GError **error) {
+    struct stat file = {.st_uid = geteuid(), .st_gid = getegid()};
+    (void)fstat(fileno(stream), &file); /* A stream in memory is our own. */
+    Profile *profile = input_check_size(file.st_size, error) ? read_any(stream, error) : NULL;
+    if (!profile) {
+        g_prefix_error(error, "cannot read %s: ", name);
+        return NULL;
+    }
+    profile->file_uid = file.st_uid;
+    profile->file_gid = file.st_gid;
+    if (!*profile->title)
+        profile->title = profile_add_string(profile, name);
+    return profile;
+}
+
+Profile *format_load(const char *path, GError **error) {
+    if (g_str_equal(path, "-"))
+        return format_read(stdin, "standard input", error);
+    g_autoptr(FILE) stream = fopen(path, "re");
+    if (!stream) {
+        (void)fail_errno(error, "cannot read %s", path);
+        return NULL;
+    }
+    return format_read(stream, path, error);
+}

@@ -1,0 +1,131 @@
+/* Tells the interpreter's plumbing, which says nothing about a program, from its real work. */
+#include "client/views/hiding.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+// clang-format off
+/* Patterns for the interpreter's own functions, as fnmatch reads them. */
+static const char *const PLUMBING[] = {
+    /* Evaluation. */
+    "_PyEval_Eval*", "PyEval_Eval*", "_PyEval_Vector", "_PyEval_*Frame*", "_PyEvalFrame*", "_PyFrame_*",
+    "_PyThreadState_P*Frame", "_TAIL_CALL_*", "initialize_locals", "clear_thread_frame", "_Py_HandlePending",
+    "eval_frame_handle_pending", "_Py_*_StackRef*", "_Py_Specialize_*",
+    /* Calls. */
+    "*[vV]ector[cC]all*", "*[fF]ast[cC]all*", "*PyObject_Call*", "_PyObject_MakeTpCall", "PyEval_Call*",
+    "*PyCFunction_Call", "_Py_CheckFunctionResult", "cfunction_call*", "method_call", "function_call",
+    "function_code_*", "fast_function", "call_function*", "call_method*", "call_unbound*", "call_attribute",
+    "callmethod", "do_call*", "ext_do_call", "object_vacall", "type_call", "instancemethod_call", "partial_call",
+    "builtin___build_class__", "context_run", "_PyArg_*", "_PyStack_*",
+    /* Generators and coroutines being resumed. */
+    "gen_send*", "_PyGen_Send", "gen_iternext", "*gen_throw", "PyIter_Send", "PyIter_Next", "builtin_next*",
+    "coro_wrapper_*", "async_gen_asend_*", "task_step*", "task_wakeup*", "TaskStepMethWrapper_call",
+    /* Slots, descriptors and the dispatch of operators. */
+    "slot_*", "_Py_slot_*", "wrap_*", "wrapper_call", "wrapperdescr_*", "methoddescr_call", "property_descr_*",
+    "getset_[gs]et", "*PyObject_*[GS]etAttr*", "_PyObject_GetMethod*", "_PyObject_LookupAttr*",
+    "PyObject_GetOptionalAttr*", "builtin_[gsh][ea][ts]attr*", "PyObject_[GS]etItem", "PyObject_RichCompare*",
+    "do_richcompare", "PyNumber_*", "binary_op*", "binary_iop*", "ternary_op", "_Py_Dealloc",
+    /* Imports. */
+    "*PyImport_Import*", "PyImport_Exec*", "import_name", "_PyEval_ImportName", "import_find_and_load",
+    "builtin___import__*", "builtin_exec*", "builtin_eval*", "_imp_exec_*", "exec_builtin_or_dynamic",
+    /* Running a program, and starting a thread. */
+    "main", "_start", "Py_Main", "Py_BytesMain", "Py_RunMain", "pymain_*", "*PyRun_*", "pyrun_*", "run_mod*",
+    "run_eval_code_obj", "t_bootstrap", "thread_run", "pythread_wrapper",
+    NAME_UNKNOWN, NULL,
+};
+
+/* What lies rootward of a process's or a thread's first Python frame. */
+static const char *const START_UP[] = {
+    "_start", "main", "__libc_start_*", "libc_start_main_*", "start_thread", "thread_start", "start", "*clone",
+    "*clone3", NULL,
+};
+// clang-format on
+
+typedef enum {
+    ROLE_WORK,
+    ROLE_PYTHON,
+    ROLE_PLUMBING,
+    ROLE_START_UP,
+    ROLE_UNNAMED,
+} Role;
+
+static bool matches_any(const char *const *patterns, const char *symbol) {
+    /* Compilers add suffixes such as .cold and .lto_priv.0, and linkers a version after @. */
+    g_autofree char *name = g_strndup(symbol, strcspn(symbol, ".@"));
+    for (; *patterns; patterns++)
+        if (g_str_equal(*patterns, name) || (**patterns != '[' && fnmatch(*patterns, name, 0) == 0))
+            return true;
+    return false;
+}
+
+bool stands_for_python(const Function *function) {
+    return function->kind == KIND_PYTHON ||
+           (function->kind == KIND_MARKER &&
+            (g_str_equal(function->name, NAME_UNREADABLE) || g_str_equal(function->name, NAME_TRUNCATED)));
+}
+
+static Role role_of(const Function *function) {
+    if (stands_for_python(function))
+        return ROLE_PYTHON;
+    if (function->kind == KIND_INTERPRETER)
+        return matches_any(PLUMBING, function->name) ? ROLE_PLUMBING : ROLE_WORK;
+    if (function->kind == KIND_MARKER)
+        return g_str_equal(function->name, NAME_NATIVE_GAP) ? ROLE_START_UP : ROLE_WORK;
+    if (function->kind != KIND_NATIVE)
+        return ROLE_WORK;
+    if (g_str_equal(function->name, NAME_UNKNOWN))
+        return ROLE_UNNAMED;
+    return *function->object && matches_any(START_UP, function->name) ? ROLE_START_UP : ROLE_WORK;
+}
+
+static void show_python(const Profile *profile, bool *shown) {
+    for (guint i = 1; i < profile->nodes->len; i++) {
+        const Function *function = profile_function(profile, profile_node(profile, i)->frame.function);
+        shown[i] = function->kind == KIND_PYTHON ||
+                   (function->kind == KIND_MARKER && !g_str_equal(function->name, NAME_NATIVE_GAP));
+    }
+}
+
+static void show_mixed(const Profile *profile, bool *shown) {
+    g_autofree guint8 *roles = g_malloc(profile->functions->len);
+    bool all_shown = true;
+    for (guint i = 0; i < profile->functions->len; i++) {
+        roles[i] = role_of(profile_function(profile, i));
+        all_shown &= roles[i] <= ROLE_PYTHON;
+    }
+    guint count = profile->nodes->len;
+    if (all_shown) {
+        memset(shown, true, count);
+        return;
+    }
+    g_autofree bool *leads_to_python = g_new0(bool, count);
+    for (guint i = count - 1; i > 0; i--) {
+        const Node *node = profile_node(profile, i);
+        Role role = roles[node->frame.function];
+        leads_to_python[node->parent] |= leads_to_python[i] || role == ROLE_PYTHON || role == ROLE_PLUMBING;
+    }
+    g_autofree uint32_t *last_shown = g_new0(uint32_t, count);
+    for (guint i = 1; i < count; i++) {
+        const Node *node = profile_node(profile, i);
+        Role role = roles[node->frame.function];
+        uint32_t above = last_shown[node->parent];
+        bool starts_up = role >= ROLE_START_UP && above == ROOT_NODE && leads_to_python[i];
+        /* A run of unnamed frames in one library says no more than one of them. */
+        bool repeats = role == ROLE_UNNAMED && above != ROOT_NODE &&
+                       profile_node(profile, above)->frame.function == node->frame.function;
+        shown[i] = role != ROLE_PLUMBING && !starts_up && !repeats;
+        last_shown[i] = shown[i] ? i : above;
+    }
+}
+
+bool *hiding_shown_nodes(const Profile *profile, FrameChoice frames) {
+    bool *shown = g_new(bool, profile->nodes->len);
+    if (frames == FRAMES_ALL)
+        memset(shown, true, profile->nodes->len);
+    else if (frames == FRAMES_PYTHON)
+        show_python(profile, shown);
+    else
+        show_mixed(profile, shown);
+    shown[ROOT_NODE] = false;
+    return shown;
+}
