@@ -1,7 +1,8 @@
 /* Finds a name in a list, or says which there are. */
 #include "client/choice.h"
 
-int parse_choice(const char *option, const char *value, const char *const *names, size_t count, GError **error) {
+int parse_choice(const char *option, const char *value, const char *const *names, size_t count,
+                 GError **error) {
     g_autoptr(GString) list = g_string_new(NULL);
     for (size_t i = 0; i < count; i++) {
         if (!names[i])

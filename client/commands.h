@@ -8,6 +8,7 @@
     /* Profile now. */ \
     \
     /* Read a profile. */ \
+    X(top) X(lines) X(export) \
     \
     /* Draw it. */ \
     \

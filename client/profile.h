@@ -56,13 +56,13 @@ typedef struct {
     Span span;         /* What it really covers; zeros when unknown. */
     const char *title; /* What was profiled, for headings. */
     int64_t file_uid, file_gid; /* Who owns the file that it was read from, or -1. */
-    GArray *gaps;      /* Span: when the daemon was down. */
-    GArray *functions; /* Function */
-    GArray *nodes;     /* Node */
-    GArray *processes; /* ProfileProcess */
-    GArray *contexts;  /* SampleContext */
-    GArray *samples;   /* ProfileSample */
-    GArray *calls;     /* CallCount */
+    GArray *gaps;               /* Span: when the daemon was down. */
+    GArray *functions;          /* Function */
+    GArray *nodes;              /* Node */
+    GArray *processes;          /* ProfileProcess */
+    GArray *contexts;           /* SampleContext */
+    GArray *samples;            /* ProfileSample */
+    GArray *calls;              /* CallCount */
     struct ProfileIndex *index;
 } Profile;
 

@@ -29,27 +29,31 @@ GOptionGroup *target_option_group(Target *target) {
         {"until", 0, 0, text, &target->until, "Up to this time", "TIME"},
         G_OPTION_ENTRY_NULL,
     };
-    GOptionGroup *group = g_option_group_new("target", "TARGET is a PID, a saved file, - for standard input, or:",
-                                             "Show the options that choose processes and times", NULL, NULL);
+    GOptionGroup *group =
+        g_option_group_new("target", "TARGET is a PID, a saved file, - for standard input, or:",
+                           "Show the options that choose processes and times", NULL, NULL);
     g_option_group_add_entries(group, entries);
     return group;
 }
 
 bool target_resolve(Target *target, const char *argument, GError **error) {
     Selector *selector = &target->selector;
-    int choices = !!argument + !!selector->service + !!selector->unit + !!selector->container + !!selector->all;
+    int choices =
+        !!argument + !!selector->service + !!selector->unit + !!selector->container + !!selector->all;
     if (choices != 1)
         return fail(error, ERROR_USAGE, "name %s: a PID, a file, --service, --unit, --container or --all",
                     choices ? "only one target" : "a target");
     if (argument && argument[strspn(argument, "0123456789")]) {
         target->path = argument;
         if (target->since || target->until || selector->children)
-            return fail(error, ERROR_USAGE, "a saved profile is read whole: --since, --until and --children need the daemon");
+            return fail(error, ERROR_USAGE,
+                        "a saved profile is read whole: --since, --until and --children need the daemon");
         return true;
     }
     gint64 pid = 0;
     if (argument && !g_ascii_string_to_signed(argument, 10, 1, G_MAXINT32, &pid, NULL))
-        return fail(error, ERROR_USAGE, "'%s' is not a PID; for a file of that name, write ./%s", argument, argument);
+        return fail(error, ERROR_USAGE, "'%s' is not a PID; for a file of that name, write ./%s", argument,
+                    argument);
     selector->pid = (int)pid;
     return parse_range(target->since, target->until, g_get_real_time(), &selector->span.since_us,
                        &selector->span.until_us, error);

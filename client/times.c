@@ -61,7 +61,8 @@ bool parse_duration(const char *text, int64_t *duration_us, GError **error) {
     g_autofree char *clean = g_strstrip(g_strdup(text));
     g_autofree char *whole = g_strconcat(clean, clean[strspn(clean, DIGITS ".")] ? "" : "s", NULL);
     return read_duration(whole, duration_us) ||
-           fail(error, ERROR_USAGE, "'%s' is not a duration such as 500ms, 90s or 1h30m, of at most 50 years", text);
+           fail(error, ERROR_USAGE, "'%s' is not a duration such as 500ms, 90s or 1h30m, of at most 50 years",
+                text);
 }
 
 static int64_t microseconds_of(GDateTime *time) {
@@ -72,7 +73,8 @@ static bool is_time_of_day(const char *text) {
     return g_regex_match_simple("^ *([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])? *$", text, G_REGEX_RAW, 0);
 }
 
-/* The nearest moment at or before `from_us` (step -1), or after it (step 1), when the local clock shows `text`. */
+/* The nearest moment at or before `from_us` (step -1), or after it (step 1), when the local clock shows
+ * `text`. */
 static int64_t find_time_of_day(const char *text, int64_t from_us, int step) {
     g_auto(GStrv) fields = g_strsplit(text, ":", 3);
     int numbers[3] = {0};
@@ -83,7 +85,8 @@ static int64_t find_time_of_day(const char *text, int64_t from_us, int step) {
         g_autoptr(GDateTime) day = g_date_time_add_days(from, days);
         int year, month, day_of_month;
         g_date_time_get_ymd(day, &year, &month, &day_of_month);
-        g_autoptr(GDateTime) time = g_date_time_new_local(year, month, day_of_month, numbers[0], numbers[1], numbers[2]);
+        g_autoptr(GDateTime) time =
+            g_date_time_new_local(year, month, day_of_month, numbers[0], numbers[1], numbers[2]);
         if ((microseconds_of(time) > from_us) == (step > 0))
             return microseconds_of(time);
     }
@@ -124,7 +127,8 @@ bool parse_moment(const char *text, int64_t now_us, int64_t *moment_us, GError *
     g_autofree char *clean = g_strstrip(g_strdup(text));
     int64_t found_us;
     if (!read_moment(clean, now_us, &found_us))
-        return fail(error, ERROR_USAGE, "'%s' is not a time such as 90s, 2h, 03:00 or 2027-01-31T03:00", text);
+        return fail(error, ERROR_USAGE, "'%s' is not a time such as 90s, 2h, 03:00 or 2027-01-31T03:00",
+                    text);
     if (found_us <= 0 || (double)found_us > MAX_EPOCH_SECONDS * G_USEC_PER_SEC)
         return fail(error, ERROR_USAGE, "the time '%s' is not between 1970 and 2255", text);
     *moment_us = found_us;
@@ -141,7 +145,8 @@ bool parse_range(const char *since, const char *until, int64_t now_us, int64_t *
     if (start_us && end_us && strchr(since, ':') && is_time_of_day(until))
         end_us = find_time_of_day(until, start_us, 1);
     if (end_us && start_us >= end_us)
-        return fail(error, ERROR_USAGE, "the range must run forwards, but '%s' is not before '%s'", since, until);
+        return fail(error, ERROR_USAGE, "the range must run forwards, but '%s' is not before '%s'", since,
+                    until);
     if (start_us > now_us)
         return fail(error, ERROR_USAGE, "the time '%s' is in the future", since);
     *since_us = start_us;

@@ -9,11 +9,14 @@ static bool run_export(Invocation *invocation, GError **error) {
     g_autofree char *format_name = NULL;
     g_autofree char *path = NULL;
     const GOptionEntry entries[] = {
-        {"format", 'f', 0, G_OPTION_ARG_STRING, &format_name, "folded, pprof, speedscope or pstats", "FORMAT"},
-        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &path, "Write here, in the format of the extension", "FILE"},
+        {"format", 'f', 0, G_OPTION_ARG_STRING, &format_name, "folded, pprof, speedscope or pstats",
+         "FORMAT"},
+        {"output", 'o', 0, G_OPTION_ARG_FILENAME, &path, "Write here, in the format of the extension",
+         "FILE"},
         G_OPTION_ENTRY_NULL,
     };
-    if (!command_parse(invocation, entries, error, target_option_group(&target), view_option_group(&view), NULL))
+    if (!command_parse(invocation, entries, error, target_option_group(&target), view_option_group(&view),
+                       NULL))
         return false;
     const Format *format = format_choose(format_name, path, "folded", error);
     if (!format)

@@ -17,8 +17,8 @@ typedef struct {
     Profile *profile;
     GStringChunk *label_text;
     GArray *labels; /* Label: each is parsed once. */
-    /* Function. Tools write either the line of the `def` or the line being run, so a function is known by its name
-     * and file, and its first line is the lowest seen. They join the profile once that is known. */
+    /* Function. Tools write either the line of the `def` or the line being run, so a function is known by its
+     * name and file, and its first line is the lowest seen. They join the profile once that is known. */
     GArray *function_keys, *first_lines;
     Index label_index, function_index;
     int decimals; /* All counts are scaled by ten to this power, so that fractions keep their shares. */
@@ -64,8 +64,8 @@ static bool add_label(Reader *reader, Label label, GError **error) {
         return fail(error, ERROR_LIMIT, "a frame is longer than the limit of %d bytes", MAX_LABEL_BYTES);
     if (reader->labels->len >= MAX_ENTRIES)
         return fail(error, ERROR_LIMIT, "it has more than the limit of %d distinct frames", MAX_ENTRIES);
-    if (memchr(label.text, '\0', label.length))
-        return fail(error, ERROR_FAILED, "a frame holds a zero byte");
+    if (memchr(label.text, '\0', label.length) || memchr(label.text, '\r', label.length))
+        return fail(error, ERROR_FAILED, "a frame holds a zero byte or a carriage return");
     label.text = g_string_chunk_insert_len(reader->label_text, label.text, label.length);
     label.frame = parse_frame(reader, &label);
     g_array_append_val(reader->labels, label);
@@ -121,7 +121,8 @@ static bool read_count(Reader *reader, const char *text, const char *end, int64_
     const char *point = skip_digits(text, end);
     const char *fraction = point < end && *point == '.' ? point + 1 : point;
     if (point == text || skip_digits(fraction, end) != end)
-        return fail(error, ERROR_FAILED, "it must end in a space and a count, not in '%.*s'", (int)MIN(end - text, 40), text);
+        return fail(error, ERROR_FAILED, "it must end in a space and a count, not in '%.*s'",
+                    (int)MIN(end - text, 40), text);
     end = MIN(end, fraction + MAX_DECIMALS);
     while (end > fraction && end[-1] == '0')
         end--;
@@ -176,8 +177,9 @@ static bool read_lines(Reader *reader, Input *input, char newline, GError **erro
         if (!found && !input->ended && !too_long)
             break;
         reader->line_number++;
-        if (too_long ? !fail(error, ERROR_LIMIT, "it is longer than the limit of %d MiB", MAX_LINE_BYTES >> 20)
-                     : !read_line(reader, text, line_end, error)) {
+        if (too_long
+                ? !fail(error, ERROR_LIMIT, "it is longer than the limit of %d MiB", MAX_LINE_BYTES >> 20)
+                : !read_line(reader, text, line_end, error)) {
             g_prefix_error(error, "line %" G_GINT64_FORMAT ": ", reader->line_number);
             return false;
         }
@@ -197,7 +199,8 @@ Profile *folded_read(Input *input, GError **error) {
     };
     reader.profile->has_values = false;
     const GByteArray *head = input->bytes;
-    bool only_returns = head->len && !memchr(head->data, '\n', head->len) && memchr(head->data, '\r', head->len - 1);
+    bool only_returns =
+        head->len && !memchr(head->data, '\n', head->len) && memchr(head->data, '\r', head->len - 1);
     for (;;) {
         if (!read_lines(&reader, input, only_returns ? '\r' : '\n', error))
             return NULL;

@@ -42,34 +42,19 @@ const Format *format_choose(const char *name, const char *path, const char *fall
     struct stat file;
     if (g_str_equal(path, "/dev/stdout") || (stat(path, &file) == 0 && !S_ISREG(file.st_mode)))
         return format_named(fallback, error);
-    g_set_error(error, SMOLDER_ERROR, ERROR_USAGE, "cannot tell the format of %s: end its name in one of%s", path, known->str);
+    g_set_error(error, SMOLDER_ERROR, ERROR_USAGE, "cannot tell the format of %s: end its name in one of%s",
+                path, known->str);
     return NULL;
 }
 
-bool format_save(const Format *format, const Profile *profile, const View *view, const char *path, GError **error) {
+bool format_save(const Format *format, const Profile *profile, const View *view, const char *path,
+                 GError **error) {
     g_autoptr(Output) output = output_open(path, error);
     if (!output)
         return false;
     if (format->binary && isatty(fileno(output->stream)))
         return fail(error, ERROR_USAGE, "%s is binary: name a file with -o, or use a pipe", format->name);
     return format->write(output->stream, profile, view, error) && output_commit(output, error);
-}
-
-static bool starts_with(const GByteArray *bytes, const char *prefix, size_t length) {
-    return bytes->len >= length && memcmp(bytes->data, prefix, length) == 0;
-}
-
-/* PowerShell's `>` saves text as UTF-16. */
-static bool convert_utf16(Input *input, GError **error) {
-    if (!input_read_all(input, error))
-        return false;
-    gsize length;
-    char *text = g_convert((const char *)input->bytes->data, input->bytes->len, "UTF-8", "UTF-16", NULL, &length, error);
-    if (!text)
-        return false;
-    g_byte_array_unref(input->bytes);
-    input->bytes = g_byte_array_new_take((guint8 *)text, length);
-    return true;
 }
 
 /* pprof has no magic number, but its field tags and small numbers are bytes that text does not hold. */
@@ -84,8 +69,6 @@ static Profile *read_any(FILE *stream, GError **error) {
     g_auto(Input) input = {0};
     if (!input_open(&input, stream, error))
         return NULL;
-    if (starts_with(input.bytes, "\xff\xfe", 2) || starts_with(input.bytes, "\xfe\xff", 2))
-        return convert_utf16(&input, error) ? folded_read(&input, error) : NULL;
     return is_binary(input.bytes) ? pprof_read(&input, error) : folded_read(&input, error);
 }
 

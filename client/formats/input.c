@@ -33,7 +33,8 @@ static bool unzip_some(Input *input, GError **error) {
     if (status == Z_BUF_ERROR)
         return fail(error, ERROR_FAILED, "the gzip data is cut short");
     if (status != Z_OK && (status != Z_STREAM_END || inflateReset(zip) != Z_OK))
-        return fail(error, ERROR_FAILED, "the gzip data is damaged: %s", zip->msg ? zip->msg : zError(status));
+        return fail(error, ERROR_FAILED, "the gzip data is damaged: %s",
+                    zip->msg ? zip->msg : zError(status));
     return true;
 }
 
@@ -50,7 +51,8 @@ static bool unzip_block(Input *input, GError **error) {
 }
 
 bool input_check_size(int64_t bytes, GError **error) {
-    return bytes <= MAX_INPUT_BYTES || fail(error, ERROR_LIMIT, "it is larger than the limit of %lld GiB", MAX_INPUT_BYTES >> 30);
+    return bytes <= MAX_INPUT_BYTES ||
+           fail(error, ERROR_LIMIT, "it is larger than the limit of %lld GiB", MAX_INPUT_BYTES >> 30);
 }
 
 bool input_read_more(Input *input, GError **error) {
@@ -60,8 +62,11 @@ bool input_read_more(Input *input, GError **error) {
     input->ended = input->bytes->len - had < BLOCK_BYTES;
     input->content_bytes += input->bytes->len - had;
     progress_show(&input->progress, "Reading: %" PRId64 " MiB", input->content_bytes >> 20);
-    if (input->content_bytes - MAX_FREE_EXPANSION_BYTES > (input->file_bytes - input->zip.avail_in) * MAX_EXPANSION)
-        return fail(error, ERROR_LIMIT, "it unzips to more than %d times its size; if you trust it, gunzip it first", MAX_EXPANSION);
+    if (input->content_bytes - MAX_FREE_EXPANSION_BYTES >
+        (input->file_bytes - input->zip.avail_in) * MAX_EXPANSION)
+        return fail(error, ERROR_LIMIT,
+                    "it unzips to more than %d times its size; if you trust it, gunzip it first",
+                    MAX_EXPANSION);
     return input_check_size(MAX(input->content_bytes, input->file_bytes), error);
 }
 
@@ -98,7 +103,8 @@ void input_clear(Input *input) {
 
 bool input_add_to_total(int64_t *total, int64_t value, GError **error) {
     if (value < 0)
-        return fail(error, ERROR_FAILED, "a value is negative; to compare two profiles, give both to `smolder diff`");
+        return fail(error, ERROR_FAILED,
+                    "a value is negative; to compare two profiles, give both to `smolder diff`");
     if (value > MAX_TOTAL - *total)
         return fail(error, ERROR_LIMIT, "the values add up to more than the limit of 2^61");
     *total += value;
@@ -107,7 +113,8 @@ bool input_add_to_total(int64_t *total, int64_t value, GError **error) {
 
 bool input_add_sample(Profile *profile, const ProfileSample *sample, int64_t *total, GError **error) {
     if (profile->nodes->len > MAX_NODES || profile->samples->len >= MAX_SAMPLES)
-        return fail(error, ERROR_LIMIT, "it has more than the limit of %d stacks or %d call paths", MAX_SAMPLES, MAX_NODES);
+        return fail(error, ERROR_LIMIT, "it has more than the limit of %d stacks or %d call paths",
+                    MAX_SAMPLES, MAX_NODES);
     if (!input_add_to_total(total, sample->count, error) || !input_add_to_total(total, sample->value, error))
         return false;
     profile_add_sample(profile, sample);

@@ -41,7 +41,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Input, input_clear)
 bool input_read_more(Input *input, GError **error);
 bool input_read_all(Input *input, GError **error);
 
-/* Each fails with ERROR_LIMIT past the limits. `total` is the reader's running sum of all that it has read. */
+/* Each fails with ERROR_LIMIT past the limits. `total` is the reader's running sum of all that it has read.
+ */
 bool input_check_size(int64_t bytes, GError **error);
 bool input_add_to_total(int64_t *total, int64_t value, GError **error);
 bool input_add_sample(Profile *profile, const ProfileSample *sample, int64_t *total, GError **error);

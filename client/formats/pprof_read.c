@@ -47,9 +47,11 @@ static int64_t nanoseconds_in(const char *unit) {
     return NANOSECONDS[position_among(UNITS, G_N_ELEMENTS(UNITS), unit) + 1];
 }
 
-static bool read_type(const Reader *reader, Wire message, const char **name, const char **unit, GError **error) {
+static bool read_type(const Reader *reader, Wire message, const char **name, const char **unit,
+                      GError **error) {
     Numbers numbers;
-    return pprof_numbers(message, &numbers, error) && (*name = pprof_string(&reader->tables, numbers.of[TYPE_NAME], error)) &&
+    return pprof_numbers(message, &numbers, error) &&
+           (*name = pprof_string(&reader->tables, numbers.of[TYPE_NAME], error)) &&
            (*unit = pprof_string(&reader->tables, numbers.of[TYPE_UNIT], error));
 }
 
@@ -58,12 +60,15 @@ static bool choose_columns(Reader *reader, GError **error) {
     Profile *profile = reader->profile;
     int count = (int)reader->tables.sample_types->len;
     if (count == 0 || count > MAX_SAMPLE_TYPES)
-        return fail(error, ERROR_FAILED, "a pprof profile must have 1 to %d sample types, not %d", MAX_SAMPLE_TYPES, count);
+        return fail(error, ERROR_FAILED, "a pprof profile must have 1 to %d sample types, not %d",
+                    MAX_SAMPLE_TYPES, count);
     const char *names[MAX_SAMPLE_TYPES], *units[MAX_SAMPLE_TYPES];
     for (int i = 0; i < count; i++)
-        if (!read_type(reader, g_array_index(reader->tables.sample_types, Wire, i), &names[i], &units[i], error))
+        if (!read_type(reader, g_array_index(reader->tables.sample_types, Wire, i), &names[i], &units[i],
+                       error))
             return false;
-    const char *preferred = pprof_string(&reader->tables, reader->tables.numbers.of[PROFILE_DEFAULT_TYPE], error);
+    const char *preferred =
+        pprof_string(&reader->tables, reader->tables.numbers.of[PROFILE_DEFAULT_TYPE], error);
     if (!preferred)
         return false;
     int weight = position_among(names, count, preferred);
@@ -74,8 +79,11 @@ static bool choose_columns(Reader *reader, GError **error) {
     bool bytes = g_str_equal(units[weight], "bytes");
     reader->unit_scale = bytes ? 1 : nanoseconds_in(units[weight]);
     profile->has_values = reader->unit_scale != 0;
-    profile->mode = bytes ? MODE_MEMORY : !profile->has_values || strstr(names[weight], "cpu") ? MODE_CPU : MODE_WALL;
-    profile->unsampled = profile->has_values ? reader->columns[VALUE_SAMPLES] == NO_COLUMN : reader->columns[VALUE_SAMPLES] != weight;
+    profile->mode = bytes                                                  ? MODE_MEMORY
+                    : !profile->has_values || strstr(names[weight], "cpu") ? MODE_CPU
+                                                                           : MODE_WALL;
+    profile->unsampled = profile->has_values ? reader->columns[VALUE_SAMPLES] == NO_COLUMN
+                                             : reader->columns[VALUE_SAMPLES] != weight;
     reader->columns[VALUE_WEIGHT] = NO_COLUMN;
     reader->columns[profile->has_values ? VALUE_WEIGHT : VALUE_SAMPLES] = weight;
     return true;
@@ -127,7 +135,8 @@ static bool read_context(Reader *reader, Wire labels, uint32_t *context, GError 
             continue;
         Numbers label;
         const char *name, *text;
-        if (!pprof_numbers(field.bytes, &label, error) || !(name = pprof_string(&reader->tables, label.of[LABEL_KEY], error)) ||
+        if (!pprof_numbers(field.bytes, &label, error) ||
+            !(name = pprof_string(&reader->tables, label.of[LABEL_KEY], error)) ||
             !(text = pprof_string(&reader->tables, label.of[LABEL_TEXT], error)))
             return false;
         int key = position_among(KEY_NAMES, KEY_COUNT, name);
@@ -139,26 +148,31 @@ static bool read_context(Reader *reader, Wire labels, uint32_t *context, GError 
             numbers[key] = (int64_t)label.of[LABEL_NUMBER];
     }
     ProfileProcess process = {
-        (int32_t)numbers[KEY_PID], numbers[KEY_UID], numbers[KEY_GID],     numbers[KEY_STARTED], texts[KEY_PROCESS],
-        texts[KEY_SERVICE],        texts[KEY_UNIT],  texts[KEY_CONTAINER], texts[KEY_POD],       texts[KEY_PYTHON],
+        (int32_t)numbers[KEY_PID], numbers[KEY_UID],     numbers[KEY_GID],
+        numbers[KEY_STARTED],      texts[KEY_PROCESS],   texts[KEY_SERVICE],
+        texts[KEY_UNIT],           texts[KEY_CONTAINER], texts[KEY_POD],
+        texts[KEY_PYTHON],
     };
     int state = position_among(STATE_NAMES, STATE_COUNT, texts[KEY_STATE]);
-    *context = profile_add_context(reader->profile, &(SampleContext){
-        profile_add_process(reader->profile, &process), (int32_t)numbers[KEY_THREAD_ID], flags,
-        MAX(state, STATE_RUNNING), texts[KEY_THREAD_NAME], texts[KEY_SYSTEM_CALL]});
+    *context = profile_add_context(
+        reader->profile,
+        &(SampleContext){profile_add_process(reader->profile, &process), (int32_t)numbers[KEY_THREAD_ID],
+                         flags, MAX(state, STATE_RUNNING), texts[KEY_THREAD_NAME], texts[KEY_SYSTEM_CALL]});
     return reader->profile->contexts->len <= MAX_ENTRIES ||
            fail(error, ERROR_LIMIT, "it has more than the limit of %d distinct sets of labels", MAX_ENTRIES);
 }
 
 static bool same_labels(const void *element, const void *key, G_GNUC_UNUSED size_t size) {
     const Wire *one = element, *other = key;
-    return one->end - one->at == other->end - other->at && memcmp(one->at, other->at, one->end - one->at) == 0;
+    return one->end - one->at == other->end - other->at &&
+           memcmp(one->at, other->at, one->end - one->at) == 0;
 }
 
 static bool find_context(Reader *reader, Wire labels, uint32_t *context, GError **error) {
     LabelSet set = {.bytes = labels};
-    uint32_t position = index_find(&reader->label_index, reader->label_sets, sizeof set,
-                                   (uint32_t)XXH3_64bits(labels.at, labels.end - labels.at), same_labels, &labels);
+    uint32_t position =
+        index_find(&reader->label_index, reader->label_sets, sizeof set,
+                   (uint32_t)XXH3_64bits(labels.at, labels.end - labels.at), same_labels, &labels);
     if (position == reader->label_sets->len) {
         if (!read_context(reader, labels, &set.context, error))
             return false;
@@ -183,7 +197,8 @@ static bool read_locations(Reader *reader, Wire ids, FileSample *sample, GError 
         if (sample->depth + location->frame_count > MAX_DEPTH)
             return fail(error, ERROR_LIMIT, "a stack is deeper than the limit of %d frames", MAX_DEPTH);
         for (uint32_t i = 0; i < location->frame_count; i++)
-            reader->stack[sample->depth++] = g_array_index(reader->tables.frames, Frame, location->first_frame + i);
+            reader->stack[sample->depth++] =
+                g_array_index(reader->tables.frames, Frame, location->first_frame + i);
     }
     return pprof_check_end(ids, error);
 }
@@ -209,10 +224,12 @@ static bool decode_sample(Reader *reader, Wire message, FileSample *sample, GErr
     if (!pprof_check_end(message, error))
         return false;
     if ((reader->frames_left -= sample->depth) < 0)
-        return fail(error, ERROR_LIMIT, "its stacks hold more than the limit of %d frames a byte", MAX_FRAMES_A_BYTE);
+        return fail(error, ERROR_LIMIT, "its stacks hold more than the limit of %d frames a byte",
+                    MAX_FRAMES_A_BYTE);
     guint expected = reader->tables.sample_types->len;
     return sample->value_count == expected ||
-           fail(error, ERROR_FAILED, "a sample has %u values for %u sample types", sample->value_count, expected);
+           fail(error, ERROR_FAILED, "a sample has %u values for %u sample types", sample->value_count,
+                expected);
 }
 
 static bool add_calls(Reader *reader, const FileSample *sample, GError **error) {
@@ -232,7 +249,8 @@ static bool read_sample(Reader *reader, Wire message, GError **error) {
     if (found.values[VALUE_CALLS] && found.depth && !add_calls(reader, &found, error))
         return false;
     ProfileSample sample = {.count = found.values[VALUE_SAMPLES]};
-    for (int type = reader->profile->mode == MODE_MEMORY ? VALUE_TRANSIENT : VALUE_WEIGHT; type <= VALUE_WEIGHT; type++)
+    for (int type = reader->profile->mode == MODE_MEMORY ? VALUE_TRANSIENT : VALUE_WEIGHT;
+         type <= VALUE_WEIGHT; type++)
         if (!input_add_to_total(&sample.value, found.values[type], error))
             return false;
     if (__builtin_mul_overflow(sample.value, reader->unit_scale, &sample.value))
@@ -251,7 +269,8 @@ Profile *pprof_read(Input *input, GError **error) {
     /* What does not even begin with one of pprof's fields is refused before the rest is read. */
     Wire message = {input->bytes->data, input->bytes->data + input->bytes->len};
     unsigned first_field = *message.at >> 3;
-    if (((first_field == 0 || first_field > FIELD_COUNT) && !pprof_check_end(message, error)) || !input_read_all(input, error))
+    if (((first_field == 0 || first_field > FIELD_COUNT) && !pprof_check_end(message, error)) ||
+        !input_read_all(input, error))
         return NULL;
     g_auto(Reader) reader = {
         .profile = profile_new(MODE_CPU),

@@ -1,4 +1,5 @@
-/* What pprof's reader and writer agree on: the fields of profile.proto, and where Smolder puts its own facts. */
+/* What pprof's reader and writer agree on: the fields of profile.proto, and where Smolder puts its own facts.
+ */
 #pragma once
 
 #include "client/views/view.h"
@@ -19,8 +20,8 @@ enum { LINE_FUNCTION = 1, LINE_NUMBER };
 enum { FUNCTION_NAME = 2, FUNCTION_SYSTEM_NAME, FUNCTION_FILE, FUNCTION_FIRST_LINE };
 // clang-format on
 
-/* Sample types. Memory that was not kept has types of its own, so that other tools do not add it to the growth.
- * Call counts are samples whose stack is the caller and the function. */
+/* Sample types. Memory that was not kept has types of its own, so that other tools do not add it to the
+ * growth. Call counts are samples whose stack is the caller and the function. */
 typedef enum {
     VALUE_SAMPLES,
     VALUE_CALLS,
@@ -30,7 +31,8 @@ typedef enum {
     VALUE_WEIGHT, /* Named after the mode. */
     VALUE_COUNT,
 } ValueType;
-static const char *const VALUE_NAMES[VALUE_WEIGHT] = {"samples", "calls", "primitive_calls", "transient", "released"};
+static const char *const VALUE_NAMES[VALUE_WEIGHT] = {"samples", "calls", "primitive_calls", "transient",
+                                                      "released"};
 
 typedef enum {
     KEY_PID,
@@ -51,8 +53,9 @@ typedef enum {
     KEY_COUNT = KEY_FIRST_FLAG + 4,
 } LabelKey;
 static const char *const KEY_NAMES[KEY_COUNT] = {
-    "pid",    "uid",         "gid",   "started_us",  "thread_id", "process",    "service",   "unit",    "container", "pod",
-    "python", "thread_name", "state", "system_call", "gil",       "collecting", "transient", "released"};
+    "pid",     "uid",         "gid",       "started_us", "thread_id", "process",
+    "service", "unit",        "container", "pod",        "python",    "thread_name",
+    "state",   "system_call", "gil",       "collecting", "transient", "released"};
 
 /* A mapping is named after its object, behind `[KIND]/` unless that alone reads as native. */
 #define KIND_PREFIX_FORMAT "[%s]"

@@ -8,7 +8,8 @@
 #include <inttypes.h>
 
 bool pprof_check_end(Wire wire, GError **error) {
-    return wire.at == wire.end || fail(error, ERROR_FAILED, "it is neither folded text nor a whole pprof profile");
+    return wire.at == wire.end ||
+           fail(error, ERROR_FAILED, "it is neither folded text in UTF-8 nor a whole pprof profile");
 }
 
 bool pprof_numbers(Wire message, Numbers *numbers, GError **error) {
@@ -22,7 +23,8 @@ bool pprof_numbers(Wire message, Numbers *numbers, GError **error) {
 const char *pprof_string(const PprofTables *tables, uint64_t number, GError **error) {
     if (number < tables->strings->len)
         return g_array_index(tables->strings, const char *, number);
-    g_set_error(error, SMOLDER_ERROR, ERROR_FAILED, "it refers to string %" PRIu64 ", which it does not hold", number);
+    g_set_error(error, SMOLDER_ERROR, ERROR_FAILED, "it refers to string %" PRIu64 ", which it does not hold",
+                number);
     return NULL;
 }
 
@@ -35,13 +37,15 @@ const TableEntry *pprof_search(const PprofTable *table, uint64_t id, GError **er
     guint position;
     if (g_array_binary_search(table->entries, &(TableEntry){.id = id}, compare_ids, &position))
         return &g_array_index(table->entries, TableEntry, position);
-    g_set_error(error, SMOLDER_ERROR, ERROR_FAILED, "it refers to %s %" PRIu64 ", which it does not hold", table->name, id);
+    g_set_error(error, SMOLDER_ERROR, ERROR_FAILED, "it refers to %s %" PRIu64 ", which it does not hold",
+                table->name, id);
     return NULL;
 }
 
 static bool append_within_limit(GArray *array, const void *element, GError **error) {
     if (array->len >= MAX_ENTRIES)
-        return fail(error, ERROR_LIMIT, "one of its tables has more than the limit of %d entries", MAX_ENTRIES);
+        return fail(error, ERROR_LIMIT, "one of its tables has more than the limit of %d entries",
+                    MAX_ENTRIES);
     g_array_append_vals(array, element, 1);
     return true;
 }
@@ -49,7 +53,8 @@ static bool append_within_limit(GArray *array, const void *element, GError **err
 static bool add_entry(PprofTable *table, Wire message, GError **error) {
     Numbers numbers;
     return pprof_numbers(message, &numbers, error) &&
-           append_within_limit(table->entries, &(TableEntry){.id = numbers.of[ENTRY_ID], .message = message}, error);
+           append_within_limit(table->entries, &(TableEntry){.id = numbers.of[ENTRY_ID], .message = message},
+                               error);
 }
 
 static bool sort_entries(PprofTable *table, GError **error) {
@@ -121,7 +126,8 @@ static uint32_t line_number(uint64_t number) {
     return number <= UINT32_MAX ? (uint32_t)number : 0;
 }
 
-static bool add_frame(PprofTables *tables, Function function, const char *mapping, uint64_t line, GError **error) {
+static bool add_frame(PprofTables *tables, Function function, const char *mapping, uint64_t line,
+                      GError **error) {
     set_kind_and_object(&function, mapping);
     Frame frame = {profile_add_function(tables->profile, &function), line_number(line)};
     return append_within_limit(tables->frames, &frame, error);
@@ -129,7 +135,8 @@ static bool add_frame(PprofTables *tables, Function function, const char *mappin
 
 static bool add_line(PprofTables *tables, Wire message, const char *mapping, GError **error) {
     Numbers line, numbers;
-    if (!pprof_numbers(message, &line, error) || !entry_numbers(&tables->functions, line.of[LINE_FUNCTION], &numbers, error))
+    if (!pprof_numbers(message, &line, error) ||
+        !entry_numbers(&tables->functions, line.of[LINE_FUNCTION], &numbers, error))
         return false;
     uint64_t name = numbers.of[numbers.of[FUNCTION_NAME] ? FUNCTION_NAME : FUNCTION_SYSTEM_NAME];
     Function function = {.first_line = line_number(numbers.of[FUNCTION_FIRST_LINE])};
@@ -143,7 +150,8 @@ static bool resolve_location(PprofTables *tables, TableEntry *location, GError *
     Numbers numbers, mapping_numbers = {0};
     if (!pprof_numbers(location->message, &numbers, error))
         return false;
-    if (numbers.of[LOCATION_MAPPING] && !entry_numbers(&tables->mappings, numbers.of[LOCATION_MAPPING], &mapping_numbers, error))
+    if (numbers.of[LOCATION_MAPPING] &&
+        !entry_numbers(&tables->mappings, numbers.of[LOCATION_MAPPING], &mapping_numbers, error))
         return false;
     const char *mapping = pprof_string(tables, mapping_numbers.of[MAPPING_FILE], error);
     if (!mapping)
@@ -188,8 +196,9 @@ bool pprof_tables_read(PprofTables *tables, Profile *profile, Wire message, GErr
 }
 
 void pprof_tables_clear(PprofTables *tables) {
-    GArray *arrays[] = {tables->sample_types,     tables->comments,          tables->strings,          tables->frames,
-                        tables->mappings.entries, tables->functions.entries, tables->locations.entries};
+    GArray *arrays[] = {tables->sample_types,     tables->comments,         tables->strings,
+                        tables->frames,           tables->mappings.entries, tables->functions.entries,
+                        tables->locations.entries};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_clear_pointer(&arrays[i], g_array_unref);
 }

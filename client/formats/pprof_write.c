@@ -33,7 +33,9 @@ static const char *value_name(const Writer *writer, ValueType type) {
 }
 
 static void put_type(Writer *writer, unsigned field, ValueType type) {
-    const char *unit = type < VALUE_TRANSIENT ? "count" : writer->profile->mode == MODE_MEMORY ? "bytes" : "nanoseconds";
+    const char *unit = type < VALUE_TRANSIENT                 ? "count"
+                       : writer->profile->mode == MODE_MEMORY ? "bytes"
+                                                              : "nanoseconds";
     wire_put_number(writer->message, TYPE_NAME, add_string(writer, value_name(writer, type)));
     wire_put_number(writer->message, TYPE_UNIT, add_string(writer, unit));
     wire_put_message(writer->out, field, writer->message);
@@ -47,7 +49,8 @@ static void put_label(Writer *writer, GString *labels, LabelKey key, unsigned fi
 
 static GString *encode_labels(Writer *writer, const SampleContext *context) {
     const ProfileProcess *process = profile_process(writer->profile, context->process);
-    const int64_t numbers[] = {process->pid, process->uid, process->gid, process->started_us, context->thread_id};
+    const int64_t numbers[] = {process->pid, process->uid, process->gid, process->started_us,
+                               context->thread_id};
     const char *texts[KEY_COUNT] = {
         [KEY_PROCESS] = process->name,
         [KEY_SERVICE] = process->service,
@@ -56,7 +59,9 @@ static GString *encode_labels(Writer *writer, const SampleContext *context) {
         [KEY_POD] = process->pod,
         [KEY_PYTHON] = process->python,
         [KEY_THREAD_NAME] = context->thread_name,
-        [KEY_STATE] = context->state != STATE_RUNNING || writer->profile->mode == MODE_WALL ? STATE_NAMES[context->state] : "",
+        [KEY_STATE] = context->state != STATE_RUNNING || writer->profile->mode == MODE_WALL
+                          ? STATE_NAMES[context->state]
+                          : "",
         [KEY_SYSTEM_CALL] = context->system_call,
     };
     for (int key = KEY_FIRST_FLAG; key < KEY_COUNT; key++)
@@ -72,7 +77,8 @@ static GString *encode_labels(Writer *writer, const SampleContext *context) {
 }
 
 /* `path` is leaf first; `labels` may be NULL. */
-static void put_sample(Writer *writer, const uint32_t *path, guint depth, const int64_t *values, const GString *labels) {
+static void put_sample(Writer *writer, const uint32_t *path, guint depth, const int64_t *values,
+                       const GString *labels) {
     for (guint i = 0; i < depth; i++)
         wire_put_varint(writer->inner, path[i] + 1);
     wire_put_message(writer->message, SAMPLE_LOCATION, writer->inner);
@@ -95,7 +101,8 @@ static void put_samples(Writer *writer) {
         if (writer->labelled && sample->context && !labels[sample->context])
             labels[sample->context] = encode_labels(writer, context);
         int64_t values[VALUE_COUNT] = {[VALUE_SAMPLES] = sample->count};
-        values[profile->mode == MODE_MEMORY ? MEMORY_TYPES[view_memory_of(context)] : VALUE_WEIGHT] = sample->value;
+        values[profile->mode == MODE_MEMORY ? MEMORY_TYPES[view_memory_of(context)] : VALUE_WEIGHT] =
+            sample->value;
         guint depth;
         const uint32_t *path = stacks_path(&writer->stacks, sample->node, &depth);
         put_sample(writer, path, depth, values, labels[sample->context]);
@@ -111,7 +118,8 @@ static void put_calls(Writer *writer) {
         uint32_t path[2] = {stacks_add_frame(&writer->stacks, (Frame){count->function, 0})};
         if (count->caller != NO_CALLER)
             path[1] = stacks_add_frame(&writer->stacks, (Frame){count->caller, 0});
-        int64_t values[VALUE_COUNT] = {[VALUE_CALLS] = count->calls, [VALUE_PRIMITIVE_CALLS] = count->primitive_calls};
+        int64_t values[VALUE_COUNT] = {
+            [VALUE_CALLS] = count->calls, [VALUE_PRIMITIVE_CALLS] = count->primitive_calls};
         put_sample(writer, path, count->caller == NO_CALLER ? 1 : 2, values, NULL);
     }
 }
@@ -120,8 +128,10 @@ static uint32_t put_mapping(Writer *writer, const Function *function) {
     const char *object = function->object;
     bool reads_as_native = function->kind == KIND_NATIVE && *object && !strpbrk(object, "[/") &&
                            guess_kind(function) == KIND_NATIVE;
-    g_autofree char *name = reads_as_native ? g_strdup(object)
-                                            : g_strdup_printf(KIND_PREFIX_FORMAT "%s%s", KIND_NAMES[function->kind], *object ? "/" : "", object);
+    g_autofree char *name = reads_as_native
+                                ? g_strdup(object)
+                                : g_strdup_printf(KIND_PREFIX_FORMAT "%s%s", KIND_NAMES[function->kind],
+                                                  *object ? "/" : "", object);
     uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(writer->mappings, name));
     if (id)
         return id;
@@ -180,7 +190,8 @@ static void put_comments(Writer *writer) {
         put_comment(writer, g_strdup(COMMENT_UNSAMPLED));
     for (guint i = 0; i < profile->gaps->len; i++) {
         const Span *gap = &g_array_index(profile->gaps, Span, i);
-        put_comment(writer, g_strdup_printf(COMMENT_GAP "%" PRId64 " %" PRId64, gap->since_us, gap->until_us));
+        put_comment(writer,
+                    g_strdup_printf(COMMENT_GAP "%" PRId64 " %" PRId64, gap->since_us, gap->until_us));
     }
 }
 
@@ -194,14 +205,16 @@ static void put_headings(Writer *writer) {
     put_type(writer, PROFILE_PERIOD_TYPE, VALUE_WEIGHT);
     wire_put_number(writer->out, PROFILE_PERIOD, profile->period_ns);
     wire_put_number(writer->out, PROFILE_TIME, (uint64_t)profile->span.since_us * 1000);
-    wire_put_number(writer->out, PROFILE_DURATION, (uint64_t)(profile->span.until_us - profile->span.since_us) * 1000);
+    wire_put_number(writer->out, PROFILE_DURATION,
+                    (uint64_t)(profile->span.until_us - profile->span.since_us) * 1000);
 }
 
 static GBytes *gzip(const GString *plain) {
     z_stream zip = {.next_in = (Bytef *)plain->str, .avail_in = plain->len};
-    /* Higher levels take several times as long on stacks, for a tenth less. With these arguments and room for the
-     * worst case, zlib fails only for lack of memory. */
-    if (deflateInit2(&zip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+    /* Higher levels take several times as long on stacks, for a tenth less. With these arguments and room for
+     * the worst case, zlib fails only for lack of memory. */
+    if (deflateInit2(&zip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) !=
+        Z_OK)
         g_error("out of memory");
     zip.avail_out = deflateBound(&zip, plain->len);
     guint8 *zipped = zip.next_out = g_malloc(zip.avail_out);
@@ -237,7 +250,8 @@ GBytes *pprof_encode(const Profile *profile, PprofFlags flags) {
         put_comments(&writer);
     }
     put_locations(&writer);
-    g_autoptr(GString) out = g_string_append_len(writer.out, writer.string_table->str, (gssize)writer.string_table->len);
+    g_autoptr(GString) out =
+        g_string_append_len(writer.out, writer.string_table->str, (gssize)writer.string_table->len);
 
     stacks_clear(&writer.stacks);
     g_string_free(writer.message, TRUE);

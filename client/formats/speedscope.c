@@ -1,4 +1,5 @@
-/* Writes one sampled speedscope profile. The stacks are streamed: as JSON values they would take gigabytes. */
+/* Writes one sampled speedscope profile. The stacks are streamed: as JSON values they would take gigabytes.
+ */
 #include "client/formats/speedscope.h"
 
 #include "client/formats/stacks.h"
@@ -32,7 +33,8 @@ static void write_stacks(FILE *stream, Stacks *stacks) {
         g_ptr_array_add(numbers, g_strdup_printf("%u", i));
     for (guint i = 0; i < stacks->samples->len; i++) {
         guint depth;
-        const uint32_t *path = stacks_path(stacks, g_array_index(stacks->samples, ProfileSample, i).node, &depth);
+        const uint32_t *path =
+            stacks_path(stacks, g_array_index(stacks->samples, ProfileSample, i).node, &depth);
         fputs(i ? ",\n[" : "\n[", stream);
         while (depth-- > 0) {
             fputs_unlocked(numbers->pdata[path[depth]], stream);
@@ -45,11 +47,13 @@ bool speedscope_write(FILE *stream, const Profile *whole, const View *view, G_GN
     g_autoptr(Profile) profile = view_apply(whole, view);
     g_auto(Stacks) stacks = stacks_of(profile, NULL);
     const char *unit = !profile->has_values ? "none" : profile->mode == MODE_MEMORY ? "bytes" : "nanoseconds";
-    open_object(stream, json_pack("{ss ss ss s{so}}", "$schema", "https://www.speedscope.app/file-format-schema.json",
-                                  "exporter", "smolder@" SMOLDER_VERSION, "name", profile->title, "shared", "frames",
-                                  frames_json(&stacks)));
+    open_object(stream,
+                json_pack("{ss ss ss s{so}}", "$schema", "https://www.speedscope.app/file-format-schema.json",
+                          "exporter", "smolder@" SMOLDER_VERSION, "name", profile->title, "shared", "frames",
+                          frames_json(&stacks)));
     fputs(",\"profiles\":[", stream);
-    open_object(stream, json_pack("{ss ss ss si}", "type", "sampled", "name", profile->title, "unit", unit, "startValue", 0));
+    open_object(stream, json_pack("{ss ss ss si}", "type", "sampled", "name", profile->title, "unit", unit,
+                                  "startValue", 0));
     fputs(",\"samples\":[", stream);
     write_stacks(stream, &stacks);
     fputs("],\n\"weights\":[", stream);

@@ -31,7 +31,8 @@ Stacks stacks_of(const Profile *profile, uint32_t (*context_of)(const Profile *p
             g_array_index(stacks.samples, ProfileSample, position).count += sample.count;
             g_array_index(stacks.samples, ProfileSample, position).value += sample.value;
         }
-        for (uint32_t at = sample.node; at != ROOT_NODE && !stacks.frame_of_node[at]; at = profile_node(profile, at)->parent)
+        for (uint32_t at = sample.node; at != ROOT_NODE && !stacks.frame_of_node[at];
+             at = profile_node(profile, at)->parent)
             stacks.frame_of_node[at] = stacks_add_frame(&stacks, profile_node(profile, at)->frame) + 1;
     }
     return stacks;

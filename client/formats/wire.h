@@ -1,5 +1,5 @@
-/* Protocol buffers' wire format. pprof is read and written in place with it, a sample at a time, so that a file
- * never stands in memory as a tree of messages many times its size. */
+/* Protocol buffers' wire format. pprof is read and written in place with it, a sample at a time, so that a
+ * file never stands in memory as a tree of messages many times its size. */
 #pragma once
 
 #include <glib.h>
@@ -8,7 +8,12 @@
 
 #define MAX_VARINT_BYTES 10
 
-enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 };
+enum {
+    WIRE_VARINT = 0,
+    WIRE_FIXED64 = 1,
+    WIRE_BYTES = 2,
+    WIRE_FIXED32 = 5
+};
 
 typedef struct {
     const guint8 *at, *end;

@@ -94,8 +94,9 @@ void append_frame_label(GString *text, const Function *function, uint32_t line) 
 }
 
 static bool is_compiled_source(const char *path) {
-    static const char *const EXTENSIONS[] = {".c",  ".h", ".cc", ".cpp", ".cxx", ".hpp", ".inc", ".src", ".rs",
-                                             ".go", ".s", ".S",  ".f",   ".f90", ".pyx", ".java", ".js", ".rb", NULL};
+    static const char *const EXTENSIONS[] = {".c",   ".h",    ".cc", ".cpp", ".cxx", ".hpp", ".inc",
+                                             ".src", ".rs",   ".go", ".s",   ".S",   ".f",   ".f90",
+                                             ".pyx", ".java", ".js", ".rb",  NULL};
     const char *extension = strrchr(path, '.');
     return extension && g_strv_contains(EXTENSIONS, extension);
 }

@@ -22,15 +22,18 @@ typedef struct {
     Index index;
 } RowTable;
 
-enum { MAIN_TABLE, NATIVE_TABLE };
+enum {
+    MAIN_TABLE,
+    NATIVE_TABLE
+};
 
 typedef struct {
     const Statistics *statistics;
     FunctionFacts *functions;
     bool *shown;
-    guint8 *parts;       /* For each node, the Part of a thread that runs there. */
-    bool *under_python;  /* For each node, whether its stack has a Python frame. */
-    uint32_t *threads;   /* For each context, one that stands for its thread. */
+    guint8 *parts;      /* For each node, the Part of a thread that runs there. */
+    bool *under_python; /* For each node, whether its stack has a Python frame. */
+    uint32_t *threads;  /* For each context, one that stands for its thread. */
     RowTable tables[2];
 } Walk;
 
@@ -63,7 +66,8 @@ static FunctionFacts *describe_functions(const Profile *profile, Grouping groupi
 char *statistics_group_name(const Function *function, Grouping grouping) {
     if (grouping == GROUP_FILE && *function->file)
         return g_strdup(function->file);
-    return grouping == GROUP_FILE || grouping == GROUP_PACKAGE ? function_package(function) : g_strdup(function->name);
+    return grouping == GROUP_FILE || grouping == GROUP_PACKAGE ? function_package(function)
+                                                               : g_strdup(function->name);
 }
 
 static void describe_nodes(Walk *walk, const Profile *profile) {
@@ -90,7 +94,9 @@ static uint32_t *describe_threads(const Profile *profile) {
     g_auto(Index) index = {0};
     for (guint i = 0; i < profile->contexts->len; i++) {
         const SampleContext *context = profile_context(profile, i);
-        SampleContext key = {.process = context->process, .thread_id = context->thread_id, .thread_name = context->thread_name};
+        SampleContext key = {.process = context->process,
+                             .thread_id = context->thread_id,
+                             .thread_name = context->thread_name};
         guint known = keys->len, thread = index_intern(&index, keys, &key, sizeof key);
         if (thread == known)
             first_contexts[thread] = i;
@@ -120,10 +126,12 @@ static bool row_has_key(const void *row, const void *key, G_GNUC_UNUSED size_t s
 
 static uint32_t find_row(Walk *walk, int which, const RowKey *key, uint32_t process) {
     RowTable *table = &walk->tables[which];
-    uint32_t none = 0, *last = key->function == NO_FUNCTION ? &none : &walk->functions[key->function].last_row[which];
+    uint32_t none = 0,
+             *last = key->function == NO_FUNCTION ? &none : &walk->functions[key->function].last_row[which];
     if (*last && row_has_key(&g_array_index(table->rows, Row, *last - 1), key, 0))
         return *last - 1;
-    uint32_t row = index_find(&table->index, table->rows, sizeof(Row), (uint32_t)XXH3_64bits(key, sizeof *key), row_has_key, key);
+    uint32_t row = index_find(&table->index, table->rows, sizeof(Row),
+                              (uint32_t)XXH3_64bits(key, sizeof *key), row_has_key, key);
     if (row == table->rows->len) {
         g_array_append_vals(table->rows, &(Row){.key = *key, .process = process}, 1);
         g_array_set_size(table->last_samples, table->rows->len);
@@ -235,7 +243,8 @@ Statistics *statistics_new(const Profile *profile, const View *view, Grouping gr
         .rows = g_array_new(FALSE, FALSE, sizeof(Row)),
         .native_rows = g_array_new(FALSE, FALSE, sizeof(Row)),
         /* Calls are counted neither by line nor by thread. */
-        .has_calls = profile->calls->len && !view->by_thread && grouping != GROUP_LINE && grouping != GROUP_OWN_LINE,
+        .has_calls =
+            profile->calls->len && !view->by_thread && grouping != GROUP_LINE && grouping != GROUP_OWN_LINE,
     };
     Walk walk = {
         .statistics = statistics,

@@ -80,12 +80,14 @@ static uint32_t copy_stack(Rebuilding *work, uint32_t leaf, uint32_t prefix) {
         at = path[--depth];
         Frame frame = profile_node(work->from, at)->frame;
         if (work->shown[at])
-            copy = profile_add_node(work->into, copy, (Frame){frame.function, work->view->by_line ? frame.line : 0});
+            copy = profile_add_node(work->into, copy,
+                                    (Frame){frame.function, work->view->by_line ? frame.line : 0});
         work->copies[at] = copy;
         work->copied_under[at] = prefix;
     }
     return copy != prefix ? copy
-                          : profile_add_node(work->into, prefix, (Frame){profile_add_marker(work->into, NAME_NO_PYTHON), 0});
+                          : profile_add_node(work->into, prefix,
+                                             (Frame){profile_add_marker(work->into, NAME_NO_PYTHON), 0});
 }
 
 static bool changes_nothing(const Rebuilding *work) {
@@ -94,13 +96,16 @@ static bool changes_nothing(const Rebuilding *work) {
         return false;
     for (guint i = 0; i < profile->samples->len; i++) {
         const ProfileSample *sample = profile_sample(profile, i);
-        if (sample->node == ROOT_NODE || !view_includes(work->view, profile, profile_context(profile, sample->context)))
+        if (sample->node == ROOT_NODE ||
+            !view_includes(work->view, profile, profile_context(profile, sample->context)))
             return false;
     }
-    /* If every frame is at its function's first line, as in our own folded text, there are no lines to merge. */
+    /* If every frame is at its function's first line, as in our own folded text, there are no lines to merge.
+     */
     for (guint i = 1; i < profile->nodes->len; i++) {
         Frame frame = profile_node(profile, i)->frame;
-        if (!work->shown[i] || (!work->view->by_line && frame.line != profile_function(profile, frame.function)->first_line))
+        if (!work->shown[i] ||
+            (!work->view->by_line && frame.line != profile_function(profile, frame.function)->first_line))
             return false;
     }
     return true;

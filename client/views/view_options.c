@@ -3,7 +3,8 @@
 #include "client/views/view.h"
 
 bool view_set(View *view, const char *option, const char *value, GError **error) {
-    static const char *const FRAMES[] = {[FRAMES_PYTHON] = "python", [FRAMES_MIXED] = "mixed", [FRAMES_ALL] = "all"};
+    static const char *const FRAMES[] = {
+        [FRAMES_PYTHON] = "python", [FRAMES_MIXED] = "mixed", [FRAMES_ALL] = "all"};
     static const char *const BY[] = {"function", "line"};
     static const char *const MEMORY[] = {"kept", "transient", "released"};
     int choice = -1;
@@ -36,8 +37,8 @@ GOptionGroup *view_option_group(View *view) {
         {"memory", 0, 0, G_OPTION_ARG_CALLBACK, on_choice, "kept (default), transient or released", "BYTES"},
         G_OPTION_ENTRY_NULL,
     };
-    GOptionGroup *group =
-        g_option_group_new("view", "What to show:", "Show the options that choose frames and samples", view, NULL);
+    GOptionGroup *group = g_option_group_new(
+        "view", "What to show:", "Show the options that choose frames and samples", view, NULL);
     g_option_group_add_entries(group, entries);
     return group;
 }

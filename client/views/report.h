@@ -1,0 +1,34 @@
+/* What the tables of `top`, `lines` and `diff` have in common. */
+#pragma once
+
+#include "client/terminal/table.h"
+#include "client/views/statistics.h"
+
+/* What was profiled and how much, where its weight went, and how far to trust it. */
+void report_print_heading(const Statistics *statistics, const Terminal *terminal);
+/* Such as "3.21 s on CPU in 318 samples". */
+char *report_amount(const Statistics *statistics);
+/* The heading's facts as a new object. */
+json_t *report_json(const Statistics *statistics);
+
+const char *report_weight_heading(const Statistics *statistics);
+
+/* A column for each part that the profile's mode has, other than the one that is its weight. */
+void report_add_part_columns(Table *table, const Statistics *statistics);
+void report_add_parts(Table *table, const Statistics *statistics, const Tally *tally);
+json_t *report_parts_json(const Statistics *statistics, const Tally *tally);
+
+/* A cell with a share of all, or empty for none. */
+void report_add_share(Table *table, const Statistics *statistics, int64_t weight);
+/* A cell with the function's name, in the colour of its origin. */
+void report_add_name(Table *table, const Function *function, const char *name);
+/* A cell with its place; a `line` of 0 stands for its first. */
+void report_add_place(Table *table, const Function *function, uint32_t line);
+
+/* Whether `wanted` is the function's name, or its last part. */
+bool report_is_named(const Function *function, const char *wanted);
+/* Heaviest first, for g_array_sort on rows. */
+int report_compare_self(const void *one, const void *other);
+
+/* For three-way comparisons. */
+#define COMPARE(one, other) (((one) > (other)) - ((one) < (other)))
