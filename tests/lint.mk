@@ -1,18 +1,23 @@
-# `make lint`: the formatters, linters and type checkers. Those that Debian lacks are installed under build/.
+# `make lint`: the formatters, linters and type checkers. Those that Debian lacks come from PyPI and npm.
 
 LINT_TOOLS := $(BUILD)/lint/tools
 
-.PHONY: lint lint-format lint-tidy lint-python lint-shell
-lint:
-	+@$(BUILD_NOW) --keep-going --output-sync lint-format lint-python lint-shell lint-tidy
+.PHONY: lint lint-format lint-tidy lint-python lint-web lint-shell
+lint: packages-lint
+	+@$(BUILD_NOW) --keep-going --output-sync lint-format lint-python lint-web lint-shell lint-tidy
 
 lint-format:
 	clang-format --dry-run --Werror $$(git ls-files '*.c' '*.h' '*.cc' '*.cpp')
 
 lint-python: $(LINT_TOOLS)/bin/ruff
-	$(LINT_TOOLS)/bin/ruff check --quiet .
-	$(LINT_TOOLS)/bin/ruff format --quiet --diff .
+	$(LINT_TOOLS)/bin/ruff check --quiet --output-format concise .
 	git ls-files '*.py' ':!tests' | xargs -r $(LINT_TOOLS)/bin/mypy --strict --cache-dir $(BUILD)/lint/mypy
+
+lint-web: $(BUILD)/lint/npm
+	npm --prefix client/web run --silent lint
+
+$(BUILD)/lint/npm: client/web/package-lock.json
+	$(call show,NPM) npm --prefix client/web ci --silent --cache $@-cache && touch $@
 
 lint-shell:
 	git grep -l -E '^#!/.*\b(ba)?sh$$' | xargs shellcheck

@@ -23,13 +23,13 @@ test: packages-test
 	+@$(BUILD_NOW) all unit-tests
 	@$(PYTEST) $(PYTEST_FLAGS) tests/unit tests/e2e
 
-test-sanitized:
+test-sanitized: packages-test+sanitizers
 	+@$(BUILD_NOW) $(SANITIZED_FLAGS) unit-tests
 	@$(SANITIZED_ENVIRONMENT) SMOLDER_BUILD=$(SANITIZED) $(PYTHON) -m pytest -q $(PYTEST_FLAGS) --dist load \
 		tests/unit/test_programs.py
 
 # `make fuzz FUZZERS=NAME` runs one. Its inputs start from tests/fuzz/seeds/NAME/, if there is one.
-fuzz:
+fuzz: packages-sanitizers
 	+@$(BUILD_NOW) $(SANITIZED_FLAGS) $(FUZZERS:%=fuzz-%)
 
 fuzz-%: $(BUILD)/fuzz/%

@@ -1,4 +1,4 @@
-"""Kernels and root file systems for guests, from the host's Debian 12 archive, cached outside the checkout."""
+"""Kernels and roots for guests, from the Debian 12 archive in apt's sources, cached outside the checkout."""
 
 import fcntl
 import hashlib
@@ -91,8 +91,14 @@ def root(architecture, variant, packages):
     """A Debian 12 root. The variant `extract` runs no package's scripts, so it suits any architecture."""
 
     def fill(target):
-        options = [f"--variant={variant}", f"--architectures={architecture}", f"--include={','.join(packages)}"]
-        network = output("apt-config", "dump", "Acquire::Check-Valid-Until", "Acquire::Check-Date", "Acquire::http")
+        options = [
+            f"--variant={variant}",
+            f"--architectures={architecture}",
+            f"--include={','.join(packages)}",
+        ]
+        network = output(
+            "apt-config", "dump", "Acquire::Check-Valid-Until", "Acquire::Check-Date", "Acquire::http"
+        )
         options += [f"--aptopt={line}" for line in network.splitlines() if not line.endswith('"";')]
         output("mmdebstrap", "--quiet", *options, "bookworm", target, *sources())
         # A cross-compiler would follow an absolute link out of the root.

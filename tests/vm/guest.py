@@ -22,7 +22,9 @@ MACHINES = {
     "arm64": ("qemu-system-aarch64 -M virt -cpu max,pauth-impdef=on", "ttyAMA0"),
 }
 # KVM is left alone: nested, it can hang with no error.
-COMMON_OPTIONS = "-accel tcg,thread=multi -m 2G -nodefaults -nic none -display none -serial stdio -no-reboot"
+COMMON_OPTIONS = (
+    "-accel tcg,thread=multi -smp 2 -m 2G -nodefaults -nic none -display none -serial stdio -no-reboot"
+)
 PASSED_VARIABLES = ("CI", "HOME", "SMOLDER_", "PYTHON", "G_MESSAGES_DEBUG")
 
 
@@ -32,19 +34,23 @@ def write_initramfs(kernel, path):
     with path.open("wb") as archive:
         for directory, members in ((kernel, names), (Path(__file__).parent, ["init"])):
             listing = "\n".join(members).encode()
-            archive.write(subprocess.check_output(["cpio", "--quiet", "-oHnewc"], input=listing, cwd=directory))
+            archive.write(
+                subprocess.check_output(["cpio", "--quiet", "-oHnewc"], input=listing, cwd=directory)
+            )
 
 
 def write_job(job, command, directory):
     variables = [f"{name}={value}" for name, value in os.environ.items() if name.startswith(PASSED_VARIABLES)]
-    line = shlex.join(["env", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8", *variables, *map(str, command)])
+    line = shlex.join(
+        ["env", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8", *variables, *map(str, command)]
+    )
     (job / "checkout").write_text(str(directory))
     (job / "command").write_text(
         f"cd {shlex.quote(str(directory))}\n{{ {line}; echo $? >/job/status; }} </dev/null 2>&1 | cat\n"
     )
 
 
-def run(command, kernel="6.1", architecture="amd64", root="/", disk=None, directory=".", cpus="2", timeout=600):
+def run(command, kernel="6.1", architecture="amd64", root="/", disk=None, directory=".", timeout=600):
     """Returns the exit status. With `disk`, that image is the root, and its systemd runs the command."""
     directory = Path(directory).resolve()
     boot = debian.kernel(kernel, architecture)
@@ -53,7 +59,7 @@ def run(command, kernel="6.1", architecture="amd64", root="/", disk=None, direct
         job = Path(scratch)
         write_initramfs(boot, job / "initramfs")
         write_job(job, command, directory)
-        qemu = [*machine.split(), *COMMON_OPTIONS.split(), "-smp", cpus]
+        qemu = [*machine.split(), *COMMON_OPTIONS.split()]
         qemu += ["-kernel", boot / "vmlinuz", "-initrd", job / "initramfs"]
         qemu += ["-append", f"console={console} quiet panic=-1 oops=panic"]
         shares = {"job": job, "checkout": f"{directory},readonly=on"}

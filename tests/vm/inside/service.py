@@ -1,0 +1,115 @@
+"""Two days with the package, inside a guest that runs systemd. The first argument names the boot."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[2]))
+
+from expected import PYTHON, WORKLOAD, check_stacks
+from harness import parse_folded, wait_until
+
+PACKAGE = sys.argv[2]
+CONFIG = Path("/etc/smolder/smolderd.conf")
+BEFORE_REBOOT = Path("/root/stacks")
+EXPORT = "smolder export --frames all --by line"
+
+
+def shell(command, user="root", succeeds=True):
+    print(f"{user}$ {command}", flush=True)
+    as_user = ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups", "--reset-env"]
+    result = subprocess.run([*as_user, "sh", "-c", command], capture_output=True, text=True, cwd="/tmp")
+    assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
+    return result.stdout if succeeds else result.stdout + result.stderr
+
+
+def frequency():
+    return json.loads(shell("smolder status --json"))["frequency_hz"]
+
+
+def profile_service(name):
+    shell(f"systemd-run --wait --uid=user --unit={name} {PYTHON} {WORKLOAD} 3")
+    check_stacks(parse_folded(shell(f"{EXPORT} --service {name}", "user")), 3)
+
+
+def check_install():
+    shell(f"dpkg -i {PACKAGE}")
+    assert shell("sysctl -n kernel.perf_event_paranoid") == "3\n"
+    assert shell("systemctl is-active smolder") == "active\n"
+    assert shell("ps -o user= -C smolderd") == "smolder\n"
+    assert (
+        float(re.search(r"Overall exposure.*: ([\d.]+)", shell("systemd-analyze security smolder"))[1]) <= 3
+    )
+
+
+def check_users():
+    shell("useradd user && useradd other && useradd -G smolder on-call")
+    shell("smolder doctor", "user")
+    profile_service("shop")
+    shell(f"{EXPORT} --service shop", "other", succeeds=False)
+    assert "squeeze" in shell(f"{EXPORT} --service shop", "on-call")
+    shell(f"smolder run --frequency 99 -o run.pb.gz -- {PYTHON} {WORKLOAD} 2", "user")
+    check_stacks(parse_folded(shell(f"{EXPORT} run.pb.gz", "user")), 2)
+
+
+def check_reload():
+    CONFIG.write_text("frequency = 49\n")
+    shell("systemctl reload smolder")
+    wait_until(lambda: frequency() == 49, "the new rate")
+    CONFIG.write_text("\nfrequency = fast\n")
+    shell("systemctl reload smolder", succeeds=False)
+    wait_until(lambda: "smolderd.conf:2" in shell("journalctl -u smolder"), "the error in the journal")
+    assert frequency() == 49
+    CONFIG.write_text("retention = 3d\n")
+
+
+def check_narrow_capabilities():
+    narrow = "CAP_BPF CAP_PERFMON CAP_CHECKPOINT_RESTORE CAP_SYS_PTRACE CAP_DAC_READ_SEARCH CAP_SYSLOG"
+    drop_in = Path("/run/systemd/system/smolder.service.d/narrow.conf")
+    drop_in.parent.mkdir()
+    names = ("AmbientCapabilities", "CapabilityBoundingSet")
+    drop_in.write_text("[Service]\n" + "".join(f"{name}=\n{name}={narrow}\n" for name in names))
+    shell("systemctl daemon-reload && systemctl restart smolder", succeeds=False)
+    wait_until(lambda: "perf_event_paranoid=2" in shell("journalctl -u smolder"), "the cure in the journal")
+    shell("sysctl kernel.perf_event_paranoid=2 && systemctl restart smolder")
+    profile_service("narrow")
+
+
+def first_boot():
+    check_install()
+    check_users()
+    check_reload()
+    check_narrow_capabilities()
+    BEFORE_REBOOT.write_text(shell(f"{EXPORT} --service narrow"))
+
+
+def second_boot():
+    def history_is_whole():
+        return parse_folded(shell(f"{EXPORT} --service narrow", "user")) == parse_folded(
+            BEFORE_REBOOT.read_text()
+        )
+
+    wait_until(
+        lambda: "=active" in shell("systemctl show -p ActiveState smolder"), "the service", timeout=120
+    )
+    assert history_is_whole()
+
+    old_daemon = shell("systemctl show -p MainPID smolder")
+    shell(f"dpkg-deb -R {PACKAGE} next && sed -i '/^Version/s/$/.1/' next/DEBIAN/control")
+    shell("dpkg-deb -Znone -b next && dpkg -i next.deb")
+    assert shell("systemctl show -p MainPID smolder") != old_daemon
+    assert history_is_whole()
+    assert CONFIG.read_text() == "retention = 3d\n"
+
+    shell("systemctl stop smolder.service")
+    assert history_is_whole(), "a query starts the service through its socket"
+    shell("dpkg --purge smolder && test ! -e /var/lib/smolder && ! pgrep smolderd")
+
+
+try:
+    globals()[sys.argv[1]]()
+except AssertionError:
+    subprocess.run(["journalctl", "--no-pager", "-u", "smolder"])
+    raise
