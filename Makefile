@@ -16,7 +16,9 @@ DAEMON_LIBS = $(shell $(PKG_CONFIG) --libs $(DAEMON_PACKAGES)) -liberty -lm
 CLIENT_LIBS = $(shell $(PKG_CONFIG) --libs $(CLIENT_PACKAGES)) -lm
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
-PACKAGE_FLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(DAEMON_PACKAGES) $(CLIENT_PACKAGES)))
+PACKAGE_FLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags 'libbpf >= 1.1' $(DAEMON_PACKAGES) \
+	$(CLIENT_PACKAGES)))$(if $(filter 0,$(.SHELLSTATUS)),,$(error A library is missing or too old. \
+	On Debian 12, Ubuntu 24.04 or later: sudo make packages-build))
 # Expands once, and only when a compiler runs: the packages may be installed by an earlier step of the same make.
 SOURCE_FLAGS = $(eval SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DXXH_INLINE_ALL -DSMOLDER_VERSION='"$(VERSION)"' \
 	-I. -isystem $(BUILD)/generated $(PACKAGE_FLAGS) $(WARNINGS))$(SOURCE_FLAGS)

@@ -26,8 +26,9 @@ $(LINT_TOOLS)/bin/ruff: .ci/requirements.txt
 	$(call show,PIP) $(PYTHON) -m venv $(LINT_TOOLS) && $(LINT_TOOLS)/bin/pip install -q -r $< && touch $@
 
 # A file is checked again when its object is out of date, which covers the headers that it includes.
-lint-tidy: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(wildcard client/*.c client/*/*.c daemon/*.c daemon/*/*.c \
+lint-tidy: $(patsubst %.c,$(BUILD)/lint/%.tidy,$(wildcard bpf/*.c client/*.c client/*/*.c daemon/*.c daemon/*/*.c \
 	tests/unit/*.c tests/fuzz/*.c))
 
 $(BUILD)/lint/%.tidy: %.c $(BUILD)/objects/%.o .clang-tidy
-	$(call show,TIDY) clang-tidy --quiet $< -- $(SOURCE_FLAGS) -fno-caret-diagnostics && touch $@
+	$(call show,TIDY) clang-tidy --quiet $< -- $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(SOURCE_FLAGS)) \
+		-fno-caret-diagnostics >$@ || { grep -A 2 -E " (error|warning): " $@; false; }
