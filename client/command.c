@@ -29,3 +29,13 @@ bool command_parse(Invocation *invocation, const GOptionEntry *entries, GError *
         invocation->socket_path = g_strdup(from_environment);
     return true;
 }
+
+bool command_pid(const Invocation *invocation, pid_t *pid, GError **error) {
+    gint64 number;
+    if (invocation->argc != 2)
+        return fail(error, ERROR_USAGE, "name one process by its PID; `smolder ps` lists them");
+    if (!g_ascii_string_to_signed(invocation->argv[1], 10, 1, G_MAXINT32, &number, NULL))
+        return fail(error, ERROR_USAGE, "'%s' is not a PID", invocation->argv[1]);
+    *pid = number;
+    return true;
+}

@@ -3,6 +3,8 @@
 
 #include "include/errors.h"
 
+#include <sys/types.h>
+
 typedef struct Command Command;
 
 /* One run of a command. argv[0] is the command's name. */
@@ -24,3 +26,6 @@ struct Command {
  * it takes over. Leaves the other arguments in argv, from argv[1]. Fails with ERROR_USAGE. */
 G_GNUC_NULL_TERMINATED
 bool command_parse(Invocation *invocation, const GOptionEntry *entries, GError **error, ...);
+
+/* After command_parse, for a command whose only argument is a PID. Fails with ERROR_USAGE. */
+bool command_pid(const Invocation *invocation, pid_t *pid, GError **error);

@@ -6,6 +6,7 @@
 // clang-format off
 #define FOR_EACH_COMMAND(X) \
     /* Profile now. */ \
+    X(run) X(record) X(dump) \
     \
     /* Read a profile. */ \
     X(top) X(lines) X(export) \

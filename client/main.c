@@ -35,7 +35,7 @@ static void move_name_first(int argc, char **argv) {
     argv[1] = name;
 }
 
-static bool run_command(Invocation *invocation, GError **error) {
+static bool dispatch(Invocation *invocation, GError **error) {
     const char *name = invocation->argv[0];
     invocation->command = find_command(name);
     if (!invocation->command)
@@ -66,7 +66,7 @@ int main(int argc, char **argv) {
     g_set_prgname("smolder");
     Invocation invocation = {.argc = argc - 1, .argv = argv + 1};
     g_autoptr(GError) error = NULL;
-    bool succeeded = run_command(&invocation, &error);
+    bool succeeded = dispatch(&invocation, &error);
     g_free(invocation.socket_path);
     if (succeeded)
         return invocation.exit_status;

@@ -1,5 +1,6 @@
 # `make bench`: Smolder beside its peers. BENCH picks subjects or single rows; see tests/bench/main.py.
 
 .PHONY: bench
-bench: all
-	@SMOLDER_BUILD=$(BUILD) PYTHONPATH=tests /usr/bin/python3 -B tests/bench/main.py $(BENCH)
+bench: packages-bench
+	+@$(BUILD_NOW) all
+	@SMOLDER_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -B tests/bench/main.py $(BENCH)

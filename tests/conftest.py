@@ -1,9 +1,11 @@
 """Fixtures for every test, and the closing count."""
 
+import contextlib
 import os
+import subprocess
 
 import pytest
-from harness import Daemon
+from harness import WORKLOADS, Daemon
 
 
 def require(condition, reason):
@@ -40,6 +42,42 @@ def start_daemon(live):
 def daemon(start_daemon):
     """Samples at ten times the default rate, so that a short workload gives enough samples."""
     return start_daemon("--frequency", 999)
+
+
+@pytest.fixture(scope="module")
+def shared_daemon(live):
+    """One for a whole file, at the default rate, for tests that only make recordings and dumps."""
+    with contextlib.closing(Daemon()) as daemon:
+        yield daemon.launch()
+
+
+@pytest.fixture
+def scene(shared_daemon):
+    """Starts workloads/waiting.py with an interpreter and arguments, and ends it after the test."""
+    with contextlib.ExitStack() as started:
+
+        def start(python, *arguments):
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            process = shared_daemon.start(python, WORKLOADS / "waiting.py", *arguments, **pipes)
+            started.enter_context(process)
+            started.callback(process.kill)
+            assert process.stdout.readline() == "ready\n"
+            return process
+
+        yield start
+
+
+@pytest.fixture
+def private(live, monkeypatch):
+    """For tests in which the client starts a daemon of its own."""
+    monkeypatch.delenv("SMOLDER_SOCKET", raising=False)
+    require(not os.path.exists("/run/smolder/smolder.sock"), "the installed daemon would answer instead")
+
+
+@pytest.fixture(autouse=True)
+def without_sudo(monkeypatch):
+    """Under `sudo make test`, `run` and `record` would act as a user who cannot reach the tests' folders."""
+    monkeypatch.delenv("SUDO_UID", raising=False)
 
 
 def pytest_unconfigure(config):

@@ -34,6 +34,13 @@ def smolder(*arguments, check=True, **options):
     return result
 
 
+def line_with(workload, text):
+    """The number of the one line of a workload that has this text."""
+    lines = (WORKLOADS / workload).read_text().splitlines()
+    [number] = [number for number, line in enumerate(lines, 1) if text in line]
+    return number
+
+
 def parse_folded(text):
     """Maps each stack, a tuple of frames from the root, to its value."""
     stacks = {}
@@ -74,6 +81,12 @@ def interpreters():
                 if name == "CPython":
                     found[path] = Interpreter(path, tuple(version), "t" in flags, origin)
     return sorted(found.values(), key=lambda python: (python.version, str(python)))
+
+
+def oldest_and_newest(since=(2, 7)):
+    """Of the interpreters that have a GIL."""
+    fitting = [python for python in interpreters() if python.version >= since and not python.free_threaded]
+    return list(dict.fromkeys(fitting[:1] + fitting[-1:]))
 
 
 class Cgroup:
@@ -139,6 +152,18 @@ class Daemon:
 
     def smolder(self, *arguments, **options):
         return smolder("--socket", self.socket, *arguments, **options)
+
+    def start_client(self, *arguments, **options):
+        """Starts the client in the cgroup, where the daemon sees what it runs."""
+        return self.start(BUILD / "smolder", "--socket", self.socket, *arguments, **options)
+
+    def run(self, *arguments, check=True, input="", **options):
+        """`smolder run`, to its end."""
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        client = self.start_client("run", *arguments, **pipes, **options)
+        output, errors = client.communicate(input, timeout=120)
+        assert not check or client.returncode == 0, errors
+        return subprocess.CompletedProcess(client.args, client.returncode, output, errors)
 
     def json(self, *arguments, **options):
         return json.loads(self.smolder(*arguments, "--json", **options).stdout)

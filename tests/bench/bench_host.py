@@ -1,4 +1,4 @@
-"""What the daemon does to a host: at its start, with no Python, under a large load, and to programs' speed."""
+"""What the daemon does to a host: at its start, with no Python, under load, and to speed."""
 
 import contextlib
 import ctypes
@@ -152,6 +152,9 @@ def bench_slowdown():
     """how much longer a Python program takes from end to end, and the timer's share of that"""
     with Sandbox() as sandbox:
         worker = targets.program(sandbox, targets.python(3, 12), "deep", "--timed").process
-        for label, condition in [("with Smolder", lambda: Smolder(sandbox)), ("with the timer alone", bare_timer)]:
+        for label, condition in [
+            ("with Smolder", lambda: Smolder(sandbox)),
+            ("with the timer alone", bare_timer),
+        ]:
             percent, error = slowdown(worker, condition, 1.5 * SECONDS)
             show(label, percent, "%", f"± {error:.2f}")

@@ -12,7 +12,7 @@ from sandbox import Sandbox
 
 
 def compare(packages, family_size, limit_mib, factor=None):
-    """Starts 100 programs, each with `family_size` processes that work long enough to be sampled, then sleep."""
+    """Starts 100 programs of `family_size` processes, which work until sampled and then sleep."""
     programs = [(targets.python_with(package), package, 0.5 / family_size) for package in packages]
     plain = itertools.cycle(each.path for each in interpreters() if each.version >= (3, 8))
     programs += [(next(plain), "deep", 0.04) for _ in range(100 - len(programs))]

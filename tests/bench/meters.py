@@ -92,7 +92,9 @@ def map_bytes(map_id, counted):
         fields = read_fields(f"/proc/self/fdinfo/{descriptor}")
         total = int(fields["memlock"])
         key, previous, inner = ctypes.create_string_buffer(int(fields["key_size"])), None, ctypes.c_uint32()
-        while fields["map_type"] in MAPS_OF_MAPS and not libbpf.bpf_map_get_next_key(descriptor, previous, key):
+        while fields["map_type"] in MAPS_OF_MAPS and not libbpf.bpf_map_get_next_key(
+            descriptor, previous, key
+        ):
             if libbpf.bpf_map_lookup_elem(descriptor, key, ctypes.byref(inner)) == 0:
                 total += map_bytes(inner.value, counted)
             previous = key.raw

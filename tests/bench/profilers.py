@@ -106,7 +106,9 @@ class OpenTelemetry(Profiler):
         export = grpc.unary_unary_rpc_method_handler(lambda request, _: self.exports.append(request) or b"")
         service = "opentelemetry.proto.collector.profiles.v1development.ProfilesService"
         handler = grpc.method_handlers_generic_handler(service, {"Export": export})
-        server = grpc.server(ThreadPoolExecutor(1), [handler], options=[("grpc.max_receive_message_length", -1)])
+        server = grpc.server(
+            ThreadPoolExecutor(1), [handler], options=[("grpc.max_receive_message_length", -1)]
+        )
         port = server.add_insecure_port("127.0.0.1:0")
         server.start()
         self.sandbox.callback(server.stop, None)

@@ -46,7 +46,7 @@ class Timing:
 
 
 def time_once(command, **options):
-    # A child's peak memory starts at its parent's, so a small program stands between this one and the command.
+    # A child's peak memory starts at its parent's, so a small program stands between the two.
     with tempfile.NamedTemporaryFile("r") as peak:
         measured = ["/usr/bin/time", "--format=%M", f"--output={peak.name}", *map(str, command)]
         started = time.perf_counter()

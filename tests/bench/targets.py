@@ -1,4 +1,4 @@
-"""Starts the programs that are profiled. PANDAS_PYTHON and TORCH_PYTHON name interpreters with those packages."""
+"""Starts the programs to be profiled. PANDAS_PYTHON and TORCH_PYTHON name interpreters with those."""
 
 import importlib.util
 import os
@@ -71,7 +71,12 @@ def django(sandbox):
     load = need(peer("WRK", "wrk"), "needs wrk")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
-        flags = [f"--bind=fd://{listener.fileno()}", "--workers=2", f"--chdir={WORKLOADS}", "--log-level=error"]
+        flags = [
+            f"--bind=fd://{listener.fileno()}",
+            "--workers=2",
+            f"--chdir={WORKLOADS}",
+            "--log-level=error",
+        ]
         command = [sys.executable, "-B", "-m", "gunicorn", *flags, "shop"]
         server = sandbox.start(*command, pass_fds=[listener.fileno()])
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=60) as page:

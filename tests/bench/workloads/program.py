@@ -1,4 +1,4 @@
-"""The Python programs that profilers are measured on. Runs on 3.8 and later; every stack has `do_work` in it."""
+"""The programs that profilers are measured on, for 3.8 and later. Their stacks have `do_work`."""
 
 import argparse
 import os

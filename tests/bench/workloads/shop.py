@@ -33,7 +33,9 @@ class Product(models.Model):
 with connection.schema_editor() as editor:
     editor.create_model(Product)
 Product.objects.bulk_create(Product(name=f"product <{number}>", price=number / 4) for number in range(500))
-PAGE = Engine().from_string("{% for p in products %}<li>{{ p.name|title }} {{ p.price|floatformat:2 }}{% endfor %}")
+PAGE = Engine().from_string(
+    "{% for p in products %}<li>{{ p.name|title }} {{ p.price|floatformat:2 }}{% endfor %}"
+)
 
 
 def do_work(request):

@@ -1,0 +1,142 @@
+"""`smolder record`, and the wall and memory modes, on programs whose answers are known."""
+
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import require
+from harness import WORKLOADS, line_with, oldest_and_newest, smolder, wait_until
+
+MIB = 1 << 20
+on_both_ends = pytest.mark.parametrize("python", oldest_and_newest(), ids=str)
+
+
+def rows(report, name):
+    return [row for row in report["functions"] if row["name"] == name]
+
+
+def share(functions, *parts):
+    part = sum(row["total_split"][name] for row in functions for name in parts)
+    return part / sum(sum(row["total_split"].values()) for row in functions)
+
+
+def elapsed_ns(report):
+    return (report["until_us"] - report["since_us"]) * 1000
+
+
+def record_wall(daemon, process):
+    flags = ["--mode=wall", "--duration=1s", "--frequency=499", "--by-thread", "--limit=0"]
+    return daemon.json("record", process.pid, *flags)
+
+
+def start_recording(daemon, *arguments):
+    client = daemon.start_client("record", "--duration=0", *arguments, stdout=subprocess.PIPE)
+    status = Path(f"/proc/{client.pid}/status")
+    wait_until(lambda: "SigBlk:\t0000000000000000" not in status.read_text(), "the recording to begin")
+    return client
+
+
+def wait_for_cpu_time(process, seconds):
+    def used():
+        return sum(
+            int(path.read_text().split()[0]) for path in Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+        )
+
+    end = used() + seconds * 1e9
+    wait_until(lambda: used() >= end, "the program to run")
+
+
+@pytest.mark.parametrize("arguments", [[], ["python"], ["0"], ["1", "2"], ["1", "--duration=soon"]])
+def test_wrong_usage(arguments):
+    assert smolder("record", *arguments, check=False).returncode == 2
+
+
+@pytest.mark.parametrize("command", ["record", "dump"])
+def test_a_wrong_process_is_explained(shared_daemon, command):
+    other = shared_daemon.start("sh", "-c", "echo; exec cat", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    other.stdout.readline()
+    result = shared_daemon.smolder(command, other.pid, check=False)
+    assert result.returncode == 1 and "Python" in result.stderr
+    other.communicate()
+    gone = shared_daemon.smolder(command, other.pid, check=False)
+    assert gone.returncode == 1 and str(other.pid) in gone.stderr and gone.stderr != result.stderr
+
+
+@pytest.mark.parametrize("ending", ["Ctrl-C", "exit"])
+def test_an_early_end_keeps_the_result(shared_daemon, scene, tmp_path, ending):
+    process = scene(sys.executable, "fight", 1)
+    client = start_recording(shared_daemon, process.pid, "--frequency=999", "-o", tmp_path / "a.pb.gz")
+    wait_for_cpu_time(process, 0.2)
+    (client if ending == "Ctrl-C" else process).send_signal(signal.SIGINT)
+    assert "spin" in client.stdout.read() and client.wait(60) == 0
+    [spin] = rows(json.loads(smolder("top", tmp_path / "a.pb.gz", "--json").stdout), "spin")
+    assert spin["total"] >= 180
+
+
+def test_a_private_daemon_records_what_already_runs(private, scene):
+    process = scene(sys.executable, "fight", 1)
+    report = json.loads(smolder("record", process.pid, "--duration=0.5s", "--frequency=999", "--json").stdout)
+    assert rows(report, "spin")[0]["total"] == report["samples"] > 0
+
+
+def test_an_idle_process_points_to_wall_mode(shared_daemon, scene):
+    process = scene(sys.executable, "nothing")
+    wait_until(lambda: "pipe" in Path(f"/proc/{process.pid}/wchan").read_text(), "the program to sleep")
+    assert "--mode wall" in shared_daemon.smolder("record", process.pid, "--duration=0.1s").stderr
+
+
+@on_both_ends
+def test_a_socket_wait_that_began_earlier_fills_the_time(shared_daemon, scene, python):
+    report = record_wall(shared_daemon, scene(python.path, "socket"))
+    [reader] = rows(report, "read_socket")
+    assert reader["thread_name"] == "reader" and share([reader], "blocked") > 0.97
+    assert reader["total_weight"] == pytest.approx(elapsed_ns(report), rel=0.03)
+
+
+@on_both_ends
+def test_a_lock_convoy_shows_three_waiting_for_one(shared_daemon, scene, python):
+    process = scene(python.path, "convoy")
+    report = shared_daemon.json("record", process.pid, "--mode=wall", "--duration=1s", "--by=line")
+    workers = rows(report, "hold_lock")
+    [waiting] = [row for row in workers if row["line"] == line_with("waiting.py", "with first")]
+    assert sum(row["total_weight"] for row in workers) == pytest.approx(4 * elapsed_ns(report), rel=0.03)
+    assert waiting["total_weight"] == pytest.approx(3 * elapsed_ns(report), rel=0.1)
+    assert share([waiting], "gil_wait") < 0.05 and share([waiting], "blocked") > 0.8
+
+
+@on_both_ends
+def test_a_gil_fight_shows_threads_waiting_for_the_gil(shared_daemon, scene, python):
+    report = record_wall(shared_daemon, scene(python.path, "fight", 3))
+    spinners = rows(report, "spin")
+    assert [row["total_weight"] for row in spinners] == pytest.approx([elapsed_ns(report)] * 3, rel=0.03)
+    assert share(spinners, "blocked") < 0.03
+    # Two of three lack the GIL. One that has been woken to try for it may be waiting for a CPU.
+    assert share(spinners, "gil_wait") > 0.3 and share(spinners, "gil_wait", "cpu_wait") > 0.55
+
+
+def record_memory(daemon, python, path, scene):
+    daemon.run("--mode=memory", "-o", path, "--", python.path, WORKLOADS / "growing.py", scene)
+    return lambda *arguments: json.loads(smolder(*arguments, path, "--json").stdout)
+
+
+@on_both_ends
+@pytest.mark.parametrize("pages", ["small", "huge"])
+def test_a_line_that_fills_200_mib_shows_it(shared_daemon, python, pages, tmp_path):
+    switch = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    require(pages == "small" or (switch.exists() and "[never]" not in switch.read_text()), "needs huge pages")
+    view = record_memory(shared_daemon, python, tmp_path / "a.pb.gz", pages)
+    [function] = view("lines", "--function=fill")["functions"]
+    [line] = [line for line in function["lines"] if "fills 200 MiB" in line["source"]]
+    assert line["total_weight"] == pytest.approx(200 * MIB, rel=0.05)
+
+
+@on_both_ends
+def test_a_slow_leak_stands_out_from_churn(shared_daemon, python, tmp_path):
+    view = record_memory(shared_daemon, python, tmp_path / "a.pb.gz", "leak")
+    kept, transient = view("top"), view("top", "--memory=transient")
+    assert sum(row["total_weight"] for row in rows(kept, "leak")) == pytest.approx(10 * MIB, rel=0.25)
+    assert sum(row["total_weight"] for row in rows(kept, "churn")) < 2 * MIB
+    assert rows(transient, "churn")[0]["total_weight"] == pytest.approx(400 * MIB, rel=0.05)

@@ -1,0 +1,39 @@
+"""Gains known amounts of resident memory. Runs on 2.7 and later."""
+
+import ctypes
+import mmap
+import sys
+
+MIB = 1 << 20
+ADVICE = {"huge": 14, "small": 15}  # MADV_HUGEPAGE and MADV_NOHUGEPAGE
+
+
+def take(size):
+    return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+
+
+def fill(pages):
+    block = take(200 * MIB)
+    address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(block)))
+    ctypes.CDLL(None).madvise(address, ctypes.c_size_t(len(block)), ADVICE[pages])
+    ctypes.memset(address, 1, len(block))  # fills 200 MiB
+    return block
+
+
+def churn():
+    block = take(4 * MIB)
+    block[:: mmap.PAGESIZE] = b"x" * (len(block) // mmap.PAGESIZE)
+    block.close()
+
+
+def leak(kept):
+    kept.append(b"x" * (MIB // 10))
+
+
+kept = []
+if sys.argv[1] == "leak":
+    for _ in range(100):
+        churn()
+        leak(kept)
+else:
+    kept.append(fill(sys.argv[1]))
