@@ -12,6 +12,8 @@
     X(top) X(lines) X(export) \
     \
     /* Draw it. */ \
+    X(flame) \
+    X(web) \
     \
     /* Ask the daemon. */ \
     \

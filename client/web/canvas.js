@@ -15,14 +15,16 @@ const FADED = 0.3;
  * @property {boolean} rootOnTop
  * @property {(node: number) => string} colour
  * @property {(node: number) => string[]} label The name, the place and the amount.
- * @property {boolean[] | null} matches For each frame, during a search.
- * @property {Int32Array | null} matchesBefore For each node, how many of those before it match.
+ * @property {Int32Array | null} matchesBefore During a search, for each node, how many before it match.
  */
 
 export class FlameCanvas {
     #canvas = element("canvas");
     #sheet = element("div", { class: "sheet" }, this.#canvas);
-    #outlines = { hovered: element("div", { class: "hovered" }), selected: element("div", { class: "selected" }) };
+    #outlines = {
+        hovered: element("div", { class: "hovered" }),
+        selected: element("div", { class: "selected" }),
+    };
     #marked = { hovered: -1, selected: -1 };
     /** @type {Scene | null} */
     #scene = null;
@@ -32,7 +34,12 @@ export class FlameCanvas {
     #height = 0;
     #characterWidth = 0;
 
-    element = element("div", { class: "graph", tabindex: "0", role: "application", "aria-label": "Flame graph" });
+    element = element("div", {
+        class: "graph",
+        tabindex: "0",
+        role: "application",
+        "aria-label": "Flame graph",
+    });
 
     constructor() {
         this.#sheet.append(...Object.values(this.#outlines));
@@ -68,7 +75,9 @@ export class FlameCanvas {
         const { tree, zoom, rootOnTop } = this.#scene;
         const box = this.#sheet.getBoundingClientRect();
         const across = (event.clientX - box.left) / box.width;
-        const depth = Math.floor((rootOnTop ? event.clientY - box.top : box.bottom - 1 - event.clientY) / ROW);
+        const depth = Math.floor(
+            (rootOnTop ? event.clientY - box.top : box.bottom - 1 - event.clientY) / ROW,
+        );
         return across < 1 ? tree.nodeAt(depth, tree.lefts[zoom] + across * tree.widths[zoom]) : -1;
     }
 
@@ -101,7 +110,7 @@ export class FlameCanvas {
     #rowCount({ tree, zoom }) {
         const narrowest = (tree.widths[zoom] * NARROWEST) / this.element.clientWidth;
         let deepest = 0;
-        for (let node = zoom; node < tree.ends[zoom]; ) {
+        for (let node = zoom; node < tree.ends[zoom];) {
             deepest = Math.max(deepest, tree.depths[node]);
             node = tree.widths[node] < narrowest ? tree.ends[node] : node + 1;
         }
@@ -152,7 +161,7 @@ export class FlameCanvas {
     #draw() {
         const scene = this.#scene;
         if (!scene) return;
-        const { tree, matches, matchesBefore } = scene;
+        const { tree, matchesBefore } = scene;
         const { clientWidth, clientHeight, scrollTop } = this.element;
         const context = prepareCanvas(this.#canvas, clientWidth, clientHeight);
         const foreground = styleValue("--text");
@@ -161,7 +170,7 @@ export class FlameCanvas {
         this.#characterWidth = context.measureText("m").width;
         /** For each row, the last pixel column that got a sliver: a dim one, and one with a match. */
         const slivers = [new Map(), new Map()];
-        for (let node = 0; node < tree.ends[0]; ) {
+        for (let node = 0; node < tree.ends[0];) {
             const [left, right] = this.#edges(scene, node, clientWidth);
             const top = this.#top(scene, node) - scrollTop;
             const above = top <= -ROW;
@@ -171,7 +180,7 @@ export class FlameCanvas {
             if (right - left > 1e-9 && !above && !below) {
                 const hit = !!matchesBefore && matchesBefore[next] > matchesBefore[node];
                 if (!narrow) {
-                    const faded = matches ? !hit : tree.depths[node] < tree.depths[scene.zoom];
+                    const faded = matchesBefore ? !hit : tree.depths[node] < tree.depths[scene.zoom];
                     const edge = Math.round(left);
                     const width = Math.max(Math.round(right) - edge - 1, 1);
                     context.globalAlpha = faded ? FADED : 1;
@@ -182,7 +191,7 @@ export class FlameCanvas {
                         this.#write(context, scene.label(node), edge, top, width, faded ? 0.75 : 1);
                 } else if (slivers[+hit].get(top) !== Math.floor(left)) {
                     slivers[+hit].set(top, Math.floor(left));
-                    context.globalAlpha = hit ? 1 : matches ? FADED / 2 : 0.5;
+                    context.globalAlpha = hit ? 1 : matchesBefore ? FADED / 2 : 0.5;
                     context.fillStyle = scene.colour(node);
                     context.fillRect(Math.floor(left), top, 1, ROW - 1);
                 }
@@ -206,7 +215,8 @@ export class FlameCanvas {
         const room = width - 2 * LABEL_MARGIN;
         const cells = Math.floor(room / this.#characterWidth);
         const middle = top + ROW / 2;
-        const text = name.length <= cells ? name : `${[...name.slice(0, 2 * cells)].slice(0, cells - 1).join("")}…`;
+        const text =
+            name.length <= cells ? name : `${[...name.slice(0, 2 * cells)].slice(0, cells - 1).join("")}…`;
         context.globalAlpha = opacity;
         context.fillText(text, left + LABEL_MARGIN, middle, room);
         if (name.length + amount.length + 2 > cells) return;

@@ -6,6 +6,8 @@
  * @property {string} place The file and line, or the library.
  * @property {number} paint An index into the graph's paints.
  * @property {"python" | "native" | "note"} role A note is a marker, a thread or a thread's state.
+ * @property {string} [file] The whole path, and the line of the `def`: only from a server.
+ * @property {number} [line]
  */
 
 /**
@@ -96,7 +98,7 @@ export class Tree {
      * @param {number} position
      */
     nodeAt(depth, position) {
-        for (let node = 0; node < this.ends[0]; ) {
+        for (let node = 0; node < this.ends[0];) {
             const offset = position - this.lefts[node];
             if (offset < 0 || offset >= this.widths[node]) node = this.ends[node];
             else if (this.depths[node] === depth) return node;
@@ -111,7 +113,7 @@ export class Tree {
      */
     outermost(test) {
         const found = [];
-        for (let node = 1; node < this.ends[0]; ) {
+        for (let node = 1; node < this.ends[0];) {
             const passes = test(this.frames[node]);
             if (passes) found.push(node);
             node = passes ? this.ends[node] : node + 1;
@@ -157,7 +159,8 @@ class StackBuilder {
      * @param {number} source The place in `columns` of the amounts to add.
      */
     add(node, columns, source) {
-        for (let index = 0; index < columns.length; index++) this.columns[index][node] += columns[index][source];
+        for (let index = 0; index < columns.length; index++)
+            this.columns[index][node] += columns[index][source];
     }
 }
 
