@@ -1,6 +1,6 @@
 /* smolder flame: draws a profile as a flame graph. */
-#include "client/commands.h"
 #include "client/flame/flame.h"
+#include "client/commands.h"
 #include "client/target.h"
 
 #include <unistd.h>
@@ -14,12 +14,15 @@ static bool run_flame(Invocation *invocation, GError **error) {
     g_autofree char *path = NULL;
     const GOptionEntry entries[] = {
         {"output", 'o', 0, G_OPTION_ARG_FILENAME, &path,
-         "FILE.html or FILE.svg (default: " DEFAULT_PATH ", or SVG if standard output is redirected)", "FILE"},
+         "FILE.html or FILE.svg (default: " DEFAULT_PATH ", or SVG if standard output is redirected)",
+         "FILE"},
         {"format", 'f', 0, G_OPTION_ARG_STRING, &format_name, "html or svg, whatever the name", "FORMAT"},
-        {"root-at-bottom", 0, 0, G_OPTION_ARG_NONE, &view.root_at_bottom, "Draw callers below what they call", NULL},
+        {"root-at-bottom", 0, 0, G_OPTION_ARG_NONE, &view.root_at_bottom, "Draw callers below what they call",
+         NULL},
         G_OPTION_ENTRY_NULL,
     };
-    if (!command_parse(invocation, entries, error, target_option_group(&target), view_option_group(&view), NULL))
+    if (!command_parse(invocation, entries, error, target_option_group(&target), view_option_group(&view),
+                       NULL))
         return false;
     bool names_itself = !path && isatty(STDOUT_FILENO);
     const Format *format = flame_choose_format(format_name, names_itself ? DEFAULT_PATH : path, error);

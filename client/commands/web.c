@@ -35,14 +35,12 @@ static bool run_web(Invocation *invocation, GError **error) {
          "HOST:PORT"},
         G_OPTION_ENTRY_NULL,
     };
-    if (!command_parse(invocation, entries, error, target_option_group(&target), view_option_group(&explorer.view),
-                       NULL))
+    if (!command_parse(invocation, entries, error, target_option_group(&target),
+                       view_option_group(&explorer.view), NULL))
         return false;
-    if (invocation->argc > 2)
-        return fail(error, ERROR_USAGE, "web takes one TARGET at most");
     Selector *selector = &target.selector;
     selector->all |= invocation->argc < 2 && !selector->service && !selector->unit && !selector->container;
-    if (!target_resolve(&target, invocation->argc > 1 ? invocation->argv[1] : NULL, error))
+    if (!target_parse(&target, invocation, error))
         return false;
     g_autoptr(Profile) saved = target.path ? target_read(&target, NULL, true, error) : NULL;
     if (target.path ? !saved : !daemon_answers(invocation->socket_path, error))
@@ -52,7 +50,8 @@ static bool run_web(Invocation *invocation, GError **error) {
 
     g_autofree char *token = new_token(error);
     g_autoptr(HttpServer) server =
-        token ? http_server_new(address ? address : DEFAULT_ADDRESS, token, explorer_answer, &explorer, error) : NULL;
+        token ? http_server_new(address ? address : DEFAULT_ADDRESS, token, explorer_answer, &explorer, error)
+              : NULL;
     if (!server)
         return false;
     g_autofree char *fragment = saved ? g_strdup("") : explorer_fragment(selector);
@@ -60,7 +59,8 @@ static bool run_web(Invocation *invocation, GError **error) {
     if (fflush(stdout) != 0)
         return fail_errno(error, "cannot write the address");
     if (!http_server_is_loopback(server))
-        fputs("smolder: the token and the profiles cross the network unencrypted; `ssh -L` avoids that\n", stderr);
+        fputs("smolder: the token and the profiles cross the network unencrypted; `ssh -L` avoids that\n",
+              stderr);
     fputs("Open that address in a browser. Whoever has it sees what you see. Ctrl-C stops.\n", stderr);
     http_server_run(server);
     return true;

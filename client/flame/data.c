@@ -68,12 +68,12 @@ static void write_frames(const Graph *graph, FILE *stream) {
     fputc(']', stream);
 }
 
-#define WRITE_COLUMN(key, value)                                 \
-    do {                                                         \
-        fputs(key, stream);                                      \
-        for (guint node = 0; node < graph->nodes->len; node++)   \
-            write_number(stream, node ? ',' : '[', value);       \
-        fputc(']', stream);                                      \
+#define WRITE_COLUMN(key, value)                               \
+    do {                                                       \
+        fputs(key, stream);                                    \
+        for (guint node = 0; node < graph->nodes->len; node++) \
+            write_number(stream, node ? ',' : '[', value);     \
+        fputc(']', stream);                                    \
     } while (0)
 
 static void write_series(const Graph *graph, FILE *stream) {
@@ -81,8 +81,8 @@ static void write_series(const Graph *graph, FILE *stream) {
     for (int i = 0; i < graph->series_count; i++) {
         const Series *series = &graph->series[i];
         write_string(stream, i ? ",{\"name\":" : "[{\"name\":", series->name);
-        fprintf(stream, ",\"shown\":%s,\"since\":%" G_GINT64_FORMAT "e-6,\"until\":%" G_GINT64_FORMAT "e-6", boolean(series->shown),
-                series->span.since_us, series->span.until_us);
+        fprintf(stream, ",\"shown\":%s,\"since\":%" G_GINT64_FORMAT "e-6,\"until\":%" G_GINT64_FORMAT "e-6",
+                boolean(series->shown), series->span.since_us, series->span.until_us);
         WRITE_COLUMN(",\"weights\":", graph->own[i][node].weight);
         if (graph->profile->has_values)
             WRITE_COLUMN(",\"counts\":", graph->own[i][node].count);
@@ -97,11 +97,12 @@ void graph_write_data(const Graph *graph, FILE *stream) {
     write_string(stream, ",\"summary\":", graph->summary);
     write_string(stream, ",\"when\":", graph->when);
     write_string(stream, ",\"unit\":",
-                 !profile->has_values           ? "samples"
+                 !profile->has_values           ? "count"
                  : profile->mode == MODE_MEMORY ? "bytes"
                                                 : "nanoseconds");
     write_string(stream, ",\"root\":", graph->root_at_bottom ? "bottom" : "top");
-    fprintf(stream, ",\"isComparison\":%s,\"isSampled\":%s", boolean(graph->is_comparison), boolean(graph_is_sampled(graph)));
+    fprintf(stream, ",\"isComparison\":%s,\"isSampled\":%s", boolean(graph->is_comparison),
+            boolean(graph_is_sampled(graph)));
     write_paints(stream, "paints", paint_of_frame, 0, PAINT_COUNT - 1);
     write_paints(stream, "changePaints", paint_of_change, -CHANGE_STEPS, CHANGE_STEPS);
     write_frames(graph, stream);

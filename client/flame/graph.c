@@ -151,7 +151,8 @@ static uint32_t *keep_widest(Builder *builder, const float *shares, uint32_t max
         uint32_t parent = places[node->parent];
         if (bucket_of(shares[i]) >= lowest) {
             places[i] = add_node(builder, parent, node->frame);
-        } else if (shares[i] == 0 || (node->parent != ROOT_NODE && bucket_of(shares[node->parent]) < lowest)) {
+        } else if (shares[i] == 0 ||
+                   (node->parent != ROOT_NODE && bucket_of(shares[node->parent]) < lowest)) {
             places[i] = parent;
         } else {
             g_array_set_size(narrower, MAX(narrower->len, parent + 1));
@@ -175,9 +176,10 @@ static void add_amounts(Graph *graph, const uint32_t *places, guint first_count)
 }
 
 static GraphFrame describe_frame(Graph *graph, Frame frame) {
-    const Function *function = frame.function == ROOT_FUNCTION       ? &ROOT
-                               : frame.function == NARROWER_FUNCTION ? &NARROWER
-                                                                     : profile_function(graph->profile, frame.function);
+    const Function *function = frame.function == ROOT_FUNCTION ? &ROOT
+                               : frame.function == NARROWER_FUNCTION
+                                   ? &NARROWER
+                                   : profile_function(graph->profile, frame.function);
     const char *place = function_place(function);
     uint32_t line = frame.line ? frame.line : function->first_line;
     if (line && *place && function->kind == KIND_PYTHON) {

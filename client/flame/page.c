@@ -4,7 +4,7 @@
 #include "client/flame/data.h"
 
 /* client/web.mk makes the files. */
-#define EMBED(name)                                                                               \
+#define EMBED(name)                                                                \
     __asm__(".pushsection .rodata\n.globl " #name "\n" #name ":\n.incbin \"" #name \
             "\"\n.byte 0\n.popsection");
 EMBED(viewer_style)
@@ -13,7 +13,7 @@ EMBED(explorer_style)
 EMBED(explorer_script)
 extern const char explorer_style[], explorer_script[];
 
-#define ICON                                                                                     \
+#define ICON                                                                                      \
     "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E%3Cpath " \
     "fill='%23f08c24' d='M0 11h16v4H0zM2 6h10v4H2zM4 1h4v4H4z'/%3E%3C/svg%3E"
 

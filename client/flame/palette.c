@@ -32,12 +32,9 @@ int paint_index(const Function *function) {
 
 Paint paint_of_change(int step) {
     static const Paint PAINTS[2 * CHANGE_STEPS + 1] = {
-        {"much less", "#5aa2ec", "#4f97e3"},
-        {"less", "#8cc0f4", "#7bb0e8"},
-        {"a little less", "#bcdcfa", "#a6c8ec"},
-        {"within sampling error", "#e4e4e2", "#c9c9c7"},
-        {"a little more", "#fdd5a8", "#ecc090"},
-        {"more", "#fbab6c", "#ee9c5c"},
+        {"much less", "#5aa2ec", "#4f97e3"},     {"less", "#8cc0f4", "#7bb0e8"},
+        {"a little less", "#bcdcfa", "#a6c8ec"}, {"within sampling error", "#e4e4e2", "#c9c9c7"},
+        {"a little more", "#fdd5a8", "#ecc090"}, {"more", "#fbab6c", "#ee9c5c"},
         {"much more", "#f47b48", "#e9713e"},
     };
     return PAINTS[step + CHANGE_STEPS];

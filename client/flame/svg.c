@@ -6,8 +6,9 @@
 #include "client/flame/palette.h"
 #include "client/terminal/quantity.h"
 #include "client/terminal/terminal.h"
-#include "client/views/diff.h"
+#include "client/views/statistics.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* In pixels. */
@@ -79,7 +80,8 @@ static int change_step(const Picture *picture, const Box *box) {
     double change = (double)(after.weight - before.weight);
     double error = !graph_is_sampled(picture->graph)
                        ? 0
-                       : change_error(before.weight, before.count, after.weight, after.count);
+                       : 1.96 * hypot((double)before.weight / sqrt((double)MAX(before.count, 1)),
+                                      (double)after.weight / sqrt((double)MAX(after.count, 1)));
     if (ABS(change) <= error)
         return 0;
     double part = ABS(change) / (double)MAX(before.weight, after.weight);
@@ -117,13 +119,15 @@ static char *amount_text(const Picture *picture, const Box *box) {
 /* Escapes the text, and cuts it to fit. */
 static void write_text(FILE *stream, const char *text, int columns) {
     bool fits = !*terminal_text_fit(text, columns);
-    g_autofree char *escaped = g_markup_escape_text(text, fits ? -1 : terminal_text_fit(text, columns - 1) - text);
+    g_autofree char *escaped =
+        g_markup_escape_text(text, fits ? -1 : terminal_text_fit(text, columns - 1) - text);
     fputs(escaped, stream);
     fputs(fits ? "" : "…", stream);
 }
 
 /* The name, then the amount and the place as far as there is room. */
-static void write_label(FILE *stream, const GraphFrame *frame, const char *amount, int left, int top, int width) {
+static void write_label(FILE *stream, const GraphFrame *frame, const char *amount, int left, int top,
+                        int width) {
     int columns = (int)((width - 2 * LABEL_MARGIN) / CELL), baseline = top + ROW - 6;
     if (columns < 4)
         return;
@@ -153,9 +157,10 @@ static void write_box(const Picture *picture, uint32_t node) {
     g_autofree char *amount = amount_text(picture, box);
     g_autofree char *title = g_markup_printf_escaped(*frame->place ? "%s: %s (%s)" : "%s: %s%s", amount,
                                                      frame->function->name, frame->place);
-    fprintf(picture->stream,
-            "<g><title>%s</title><rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" class=\"p%d\" fill=\"%s\"/>",
-            title, left, top, width, ROW - 1, paint, paint_at(graph, paint).light);
+    fprintf(
+        picture->stream,
+        "<g><title>%s</title><rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" class=\"p%d\" fill=\"%s\"/>",
+        title, left, top, width, ROW - 1, paint, paint_at(graph, paint).light);
     write_label(picture->stream, frame, amount, left, top, width);
     fputs("</g>\n", picture->stream);
 }
@@ -164,11 +169,12 @@ static void write_box(const Picture *picture, uint32_t node) {
 static void write_heading(const Picture *picture, int height) {
     const Graph *graph = picture->graph;
     FILE *stream = picture->stream;
-    fprintf(stream,
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" "
-            "height=\"%d\" viewBox=\"0 0 %d %d\" font-family=\"system-ui,sans-serif\" font-size=\"12\">\n"
-            "<style>@media (prefers-color-scheme:dark){.paper{fill:#14161a}.bold{fill:#e8eaed}.dim{fill:#a2a9b4}",
-            WIDTH, height, WIDTH, height);
+    fprintf(
+        stream,
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" "
+        "height=\"%d\" viewBox=\"0 0 %d %d\" font-family=\"system-ui,sans-serif\" font-size=\"12\">\n"
+        "<style>@media (prefers-color-scheme:dark){.paper{fill:#14161a}.bold{fill:#e8eaed}.dim{fill:#a2a9b4}",
+        WIDTH, height, WIDTH, height);
     for (int paint = 0; paint < paint_count(graph); paint++)
         fprintf(stream, ".p%d{fill:%s}", paint, paint_at(graph, paint).dark);
     fprintf(stream,
@@ -193,8 +199,10 @@ static void write_legend(const Picture *picture, const bool *used, int top) {
                 left, top, index, paint.light, left + 17, top + 10, paint.name);
         left += 36 + (int)(LEGEND_CHARACTER * (double)strlen(paint.name));
     }
-    const char *order = graph->root_at_bottom ? "Callers are below what they call" : "Callers are above what they call";
-    fprintf(picture->stream, "<text class=\"dim\" x=\"%d\" y=\"%d\" text-anchor=\"end\" fill=\"#5b6370\">%s</text>\n",
+    const char *order =
+        graph->root_at_bottom ? "Callers are below what they call" : "Callers are above what they call";
+    fprintf(picture->stream,
+            "<text class=\"dim\" x=\"%d\" y=\"%d\" text-anchor=\"end\" fill=\"#5b6370\">%s</text>\n",
             WIDTH - MARGIN, top + 10, graph->is_comparison ? "Width is before plus after" : order);
 }
 
@@ -219,7 +227,8 @@ void svg_write_graph(const Graph *graph, FILE *stream) {
     }
     int bottom = HEADING_HEIGHT + picture.rows * ROW;
     write_heading(&picture, bottom + LEGEND_HEIGHT);
-    fputs("<g font-family=\"Menlo,Consolas,'DejaVu Sans Mono',monospace\" font-size=\"11.5\" fill=\"#16181d\">\n",
+    fputs("<g font-family=\"Menlo,Consolas,'DejaVu Sans Mono',monospace\" font-size=\"11.5\" "
+          "fill=\"#16181d\">\n",
           stream);
     for (guint node = 0; node < graph->nodes->len; node++)
         if (is_visible(&picture, node))

@@ -2,6 +2,7 @@
 #include "client/formats/formats.h"
 
 #include "client/choice.h"
+#include "client/flame/flame.h"
 #include "client/formats/folded.h"
 #include "client/formats/pprof.h"
 #include "client/formats/pstats.h"
@@ -16,6 +17,8 @@ static const Format FORMATS[] = {
     {"pprof", {".pb.gz", ".pprof"}, true, pprof_write},
     {"speedscope", {".speedscope.json", ".json"}, false, speedscope_write},
     {"pstats", {".pstats", ".prof"}, true, pstats_write},
+    {"html", {".html", ".htm"}, false, flame_write_html},
+    {"svg", {".svg"}, false, flame_write_svg},
 };
 
 #define SNIFFED_BYTES 256

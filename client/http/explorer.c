@@ -28,15 +28,18 @@ bool explorer_parse_target(const char *text, Selector *selector, GError **error)
                            .unit = after_prefix(text, "unit:"),
                            .container = after_prefix(text, "container:"),
                            .all = g_str_equal(text, "all")};
-    bool names_one = selector->pid || selector->service || selector->unit || selector->container || selector->all;
-    return (names_one && g_utf8_validate(text, -1, NULL)) || fail(error, ERROR_USAGE, "'%s' is no target", text);
+    bool names_one =
+        selector->pid || selector->service || selector->unit || selector->container || selector->all;
+    return (names_one && g_utf8_validate(text, -1, NULL)) ||
+           fail(error, ERROR_USAGE, "'%s' is no target", text);
 }
 
 bool explorer_parse_span(const char *text, Span *span, GError **error) {
     g_auto(GStrv) ends = g_strsplit(*text ? text : "-", "-", 2);
     gint64 seconds[2] = {0};
     for (size_t i = 0; i < G_N_ELEMENTS(seconds); i++)
-        if (!ends[i] || (*ends[i] && !g_ascii_string_to_signed(ends[i], 10, 0, LAST_SECOND, &seconds[i], NULL)))
+        if (!ends[i] ||
+            (*ends[i] && !g_ascii_string_to_signed(ends[i], 10, 0, LAST_SECOND, &seconds[i], NULL)))
             return fail(error, ERROR_USAGE, "'%s' is no range of time", text);
     if (seconds[1] && seconds[1] <= seconds[0])
         return fail(error, ERROR_USAGE, "the range ends before it begins");
@@ -46,9 +49,14 @@ bool explorer_parse_span(const char *text, Span *span, GError **error) {
 
 char *explorer_fragment(const Selector *selector) {
     GString *fields = g_string_new(NULL);
-    const char *name = selector->service ? selector->service : selector->unit ? selector->unit : selector->container;
+    const char *name = selector->service ? selector->service
+                       : selector->unit  ? selector->unit
+                                         : selector->container;
     if (name) {
-        g_string_append_printf(fields, "&target=%s:", selector->service ? "service" : selector->unit ? "unit" : "container");
+        g_string_append_printf(fields, "&target=%s:",
+                               selector->service ? "service"
+                               : selector->unit  ? "unit"
+                                                 : "container");
         g_string_append_uri_escaped(fields, name, NULL, FALSE);
     } else if (selector->pid) {
         g_string_append_printf(fields, "&target=%s:%d", selector->children ? "tree" : "pid", selector->pid);
@@ -78,7 +86,8 @@ static const char *parameter(const Exchange *exchange, const char *name) {
 }
 
 /* `range_name` is the parameter that holds the span. */
-static bool read_selector(const Exchange *exchange, const char *range_name, Selector *selector, GError **error) {
+static bool read_selector(const Exchange *exchange, const char *range_name, Selector *selector,
+                          GError **error) {
     const char *target = parameter(exchange, "target");
     return explorer_parse_target(*target ? target : "all", selector, error) &&
            explorer_parse_span(parameter(exchange, range_name), &selector->span, error);
@@ -111,7 +120,8 @@ static bool answer_processes(const Exchange *exchange, GError **error) {
         return write_json(exchange, json_pack("{sb}", "saved", true));
     Selector selector = {0};
     return explorer_parse_span(parameter(exchange, "range"), &selector.span, error) &&
-           write_json(exchange, connection_ask(exchange->connection, query_request("processes", &selector), error));
+           write_json(exchange,
+                      connection_ask(exchange->connection, query_request("processes", &selector), error));
 }
 
 static bool answer_timeline(const Exchange *exchange, GError **error) {

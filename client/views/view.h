@@ -22,11 +22,12 @@ typedef enum {
 typedef struct {
     FrameChoice frames;
     MemoryChoice memory;
-    gboolean by_line;   /* Frames keep the line being run. */
-    gboolean gil;       /* Only samples that hold the GIL. */
-    gboolean by_thread; /* Each stack begins with its thread. */
-    gboolean merge;     /* Stacks do not begin with their process, even if there are several. */
-    bool bare;          /* Adds no frames for process, thread or state: for formats that have labels. */
+    gboolean by_line;        /* Frames keep the line being run. */
+    gboolean gil;            /* Only samples that hold the GIL. */
+    gboolean by_thread;      /* Each stack begins with its thread. */
+    gboolean merge;          /* Stacks do not begin with their process, even if there are several. */
+    gboolean root_at_bottom; /* Of a flame graph. */
+    bool bare;               /* Adds no frames for process, thread or state: for formats that have labels. */
 } View;
 
 /* --frames, --by, --gil, --by-thread, --merge and --memory. */

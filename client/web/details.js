@@ -16,9 +16,9 @@ export function frameFigures(graph, node, measure) {
     const row = (heading, columns, series) => {
         const count = columns[2 * series + 1][node];
         const noun = count === 1 ? "sample" : "samples";
-        const samples = { nanoseconds: `${formatAmount(count, "samples")} ${noun}`, samples: "", bytes: "" };
+        const samples = { nanoseconds: `${formatAmount(count, "count")} ${noun}`, count: "", bytes: "" };
         const [amount, ...rest] = graph.describe(columns[2 * series][node], series);
-        return [heading, data.unit === "samples" ? `${amount} ${noun}` : amount, ...rest, samples[data.unit]];
+        return [heading, data.unit === "count" ? `${amount} ${noun}` : amount, ...rest, samples[data.unit]];
     };
     const rows = data.series.map((series, index) => row(series.name, tree.totals, index));
     if (data.series.length === 1 && !graph.showsCallers) rows.push(row("Self", tree.columns, 0));
@@ -94,7 +94,7 @@ export function searchSummary(graph, found, isPartial) {
         const weight = found.reduce((sum, node) => sum + graph.tree.totals[2 * series][node], 0);
         const [amount, share, error] = graph.describe(weight, series);
         if (graph.series.length > 1) return `${graph.data.series[series].name} ${share} (${amount})`;
-        return [share, error, `(${amount}${graph.data.unit === "samples" ? " samples" : ""})`].join(" ");
+        return [share, error, `(${amount}${graph.data.unit === "count" ? " samples" : ""})`].join(" ");
     });
     return `${isPartial ? "At least" : "Matched"} ${parts.join(" · ")}`;
 }

@@ -1,6 +1,6 @@
 // Amounts and moments as people read them, in step with client/terminal/quantity.c.
 
-/** @typedef {"nanoseconds" | "bytes" | "samples"} Unit */
+/** @typedef {"nanoseconds" | "bytes" | "count"} Unit */
 
 /** @type {[string, number, number][]} The name, the size, and the amount from which the next one is used. */
 const TIME_UNITS = [
@@ -19,7 +19,7 @@ const WHOLE_NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
  * @param {Unit} unit
  */
 export function formatAmount(amount, unit) {
-    if (unit === "samples") return WHOLE_NUMBERS.format(amount);
+    if (unit === "count") return WHOLE_NUMBERS.format(amount);
     if (unit === "bytes") {
         const power = Math.floor(Math.log2(Math.max(amount, 1)) / 10);
         return `${(amount / 1024 ** power).toFixed(power ? 1 : 0)} ${BYTE_UNITS[power]}`;
