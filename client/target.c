@@ -66,16 +66,16 @@ Profile *target_read(const Target *target, const char *socket_path, bool by_thre
     return connection ? query_profile(connection, &target->selector, by_thread, error) : NULL;
 }
 
+char **target_arguments(const Invocation *invocation) {
+    /* GLib leaves `--` in when a dash follows it. */
+    return invocation->argv + (g_strcmp0(invocation->argv[1], "--") == 0 ? 2 : 1);
+}
+
 bool target_parse(Target *target, const Invocation *invocation, GError **error) {
-    char **arguments = invocation->argv + 1;
-    int count = invocation->argc - 1;
-    if (count > 0 && g_str_equal(*arguments, "--")) { /* GLib leaves it in when a dash follows. */
-        arguments++;
-        count--;
-    }
-    if (count > 1)
+    char **arguments = target_arguments(invocation);
+    if (g_strv_length(arguments) > 1)
         return fail(error, ERROR_USAGE, "name only one target: '%s' is one too many", arguments[1]);
-    return target_resolve(target, count ? *arguments : NULL, error);
+    return target_resolve(target, *arguments, error);
 }
 
 Profile *target_load(Target *target, const Invocation *invocation, bool by_thread, GError **error) {

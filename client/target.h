@@ -19,6 +19,8 @@ GOptionGroup *target_option_group(Target *target);
 
 /* Completes the target from `argument`, a PID or a path or NULL, and from its options. Reads nothing. */
 bool target_resolve(Target *target, const char *argument, GError **error);
+/* What command_parse left, up to a NULL. */
+char **target_arguments(const Invocation *invocation);
 /* The same for a command whose only argument is TARGET. */
 bool target_parse(Target *target, const Invocation *invocation, GError **error);
 /* Reads a resolved target, with every frame. */

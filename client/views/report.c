@@ -80,7 +80,7 @@ static void print_split(const Statistics *statistics, const Terminal *terminal) 
     terminal_line(terminal, STYLE_PLAIN, "%s", text->str);
 }
 
-static void print_cautions(const Statistics *statistics, const Terminal *terminal) {
+void report_print_cautions(const Statistics *statistics, const Terminal *terminal) {
     const Profile *profile = statistics->profile;
     for (guint i = 0; i < MIN(profile->gaps->len, MAX_GAPS_LISTED); i++) {
         g_autofree char *gap = describe_span(g_array_index(profile->gaps, Span, i));
@@ -100,15 +100,19 @@ static void print_cautions(const Statistics *statistics, const Terminal *termina
                       "Calls were counted, so times are inflated, most for small functions.");
 }
 
-void report_print_heading(const Statistics *statistics, const Terminal *terminal) {
+char *report_summary(const Statistics *statistics) {
     const Profile *profile = statistics->profile;
     g_autofree char *amount = report_amount(statistics);
     g_autofree char *span = profile->span.since_us ? describe_span(profile->span) : NULL;
-    terminal_line(terminal, STYLE_BOLD, "%s%s%s%s%s", profile->title, *profile->title ? ": " : "", amount,
-                  span ? ", " : "", span ? span : "");
+    return g_strconcat(profile->title, *profile->title ? ": " : "", amount, span ? ", " : "", span, NULL);
+}
+
+void report_print_heading(const Statistics *statistics, const Terminal *terminal) {
+    g_autofree char *summary = report_summary(statistics);
+    terminal_line(terminal, STYLE_BOLD, "%s", summary);
     if (statistics->rows->len)
         print_split(statistics, terminal);
-    print_cautions(statistics, terminal);
+    report_print_cautions(statistics, terminal);
 }
 
 json_t *report_json(const Statistics *statistics) {
@@ -187,6 +191,15 @@ void report_add_share(Table *table, const Statistics *statistics, int64_t weight
     table_add(table, "%s", weight ? quantity_share(statistics_share(statistics, weight)).text : "");
 }
 
+void report_add_name_columns(Table *table, const Statistics *statistics) {
+    if (statistics_is_grouped(statistics)) {
+        table_add_column(table, statistics->grouping == GROUP_FILE ? "File" : "Package", COLUMN_CUT_START);
+        return;
+    }
+    table_add_column(table, "Function", COLUMN_CUT_END);
+    table_add_column(table, "Where", COLUMN_CUT_START);
+}
+
 void report_add_name(Table *table, const Function *function, const char *name) {
     static const Style STYLES[ORIGIN_COUNT] = {[ORIGIN_OWN] = STYLE_BOLD,
                                                [ORIGIN_NATIVE] = STYLE_CYAN,
@@ -217,4 +230,20 @@ int report_compare_self(const void *one, const void *other) {
     int order = COMPARE(second->self.weight, first->self.weight);
     order = order ? order : COMPARE(second->self.parts[PART_TRANSIENT], first->self.parts[PART_TRANSIENT]);
     return order ? order : COMPARE(second->total.weight, first->total.weight);
+}
+
+bool report_passes_filter(const Statistics *statistics, const Row *row, const char *filter) {
+    const Function *function = statistics_function(statistics, row->key.function);
+    g_autofree char *name = statistics_group_name(function, statistics->grouping);
+    return strcasestr(name, filter) || strcasestr(function->file, filter) ||
+           strcasestr(function->object, filter);
+}
+
+json_t *report_function_json(const Statistics *statistics, const Function *function, uint32_t line) {
+    g_autofree char *name = statistics_group_name(function, statistics->grouping);
+    line = statistics_is_grouped(statistics) ? 0 : line ? line : function->first_line;
+    return json_pack("{ss ss ss sI ss ss}", "name", name, "file",
+                     statistics->grouping == GROUP_PACKAGE ? "" : function->file, "object", function->object,
+                     "line", (json_int_t)line, "kind", KIND_NAMES[function->kind], "origin",
+                     ORIGIN_NAMES[function_origin(function)]);
 }

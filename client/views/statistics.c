@@ -295,3 +295,7 @@ double sampling_error(double share, int64_t samples) {
     double count = (double)samples, z_squared = Z_95 * Z_95;
     return Z_95 * sqrt(count * share * (1 - share) + z_squared / 4) / (count + z_squared);
 }
+
+double weight_error(const Tally *tally) {
+    return tally->count ? Z_95 * (double)tally->weight / sqrt((double)tally->count) : 0;
+}

@@ -72,6 +72,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Statistics, statistics_free)
 
 /* The row's function, or a marker for NO_FUNCTION. */
 const Function *statistics_function(const Statistics *statistics, uint32_t function);
+static inline bool statistics_is_grouped(const Statistics *statistics) {
+    return statistics->grouping == GROUP_FILE || statistics->grouping == GROUP_PACKAGE;
+}
+
 /* The function's name, file or package. */
 char *statistics_group_name(const Function *function, Grouping grouping);
 /* A weight as a share of all, from 0 to 1. */
@@ -82,5 +86,7 @@ bool has_sampling_error(const Profile *profile);
 /* How far the true share may lie from `share` of `samples`, with 95% confidence: half of Wilson's interval.
  */
 double sampling_error(double share, int64_t samples);
+/* The same for a tally's weight, taking its count as a Poisson variable. */
+double weight_error(const Tally *tally);
 /* Below this, shares are too rough to conclude from. */
 #define ENOUGH_SAMPLES 100

@@ -2,7 +2,6 @@
 #include "client/views/top.h"
 
 #include "client/terminal/quantity.h"
-#include "client/views/names.h"
 #include "client/views/report.h"
 #include "client/views/source.h"
 #include "client/views/top_rows.h"
@@ -12,10 +11,6 @@
 #define MAX_GAIN_SHOWN 100
 #define MAX_OWN_LINES 3
 #define MIN_OWN_LINE_SHARE 0.05
-
-static bool is_grouped(const Statistics *statistics) {
-    return statistics->grouping == GROUP_FILE || statistics->grouping == GROUP_PACKAGE;
-}
 
 static bool has_gain(const Statistics *statistics) {
     return statistics->profile->mode == MODE_CPU;
@@ -47,12 +42,7 @@ static void add_columns(Table *table, const Statistics *statistics) {
     report_add_part_columns(table, statistics);
     if (statistics->view.by_thread)
         table_add_column(table, "Thread", COLUMN_CUT_END);
-    if (is_grouped(statistics)) {
-        table_add_column(table, statistics->grouping == GROUP_FILE ? "File" : "Package", COLUMN_CUT_START);
-        return;
-    }
-    table_add_column(table, "Function", COLUMN_CUT_END);
-    table_add_column(table, "Where", COLUMN_CUT_START);
+    report_add_name_columns(table, statistics);
 }
 
 static void add_calls(Table *table, const Row *row) {
@@ -87,7 +77,7 @@ static void add_row(Table *table, const Statistics *statistics, const Row *row) 
     const Function *function = statistics_function(statistics, row->key.function);
     g_autofree char *name = statistics_group_name(function, statistics->grouping);
     report_add_name(table, function, name);
-    if (!is_grouped(statistics))
+    if (!statistics_is_grouped(statistics))
         report_add_place(table, function, row->key.line);
 }
 

@@ -23,6 +23,11 @@ typedef struct {
     const char *function; /* Lists this function's callers and callees instead; or NULL. */
 } TopOptions;
 
+#define TOP_DEFAULT_ROWS 20
+
+/* --limit, --sort, --group and --filter. */
+GOptionGroup *top_option_group(TopOptions *options);
+
 /* `profile` has every frame. */
 void top_print(const Profile *profile, const TopOptions *options, const Terminal *terminal);
 json_t *top_json(const Profile *profile, const TopOptions *options);

@@ -1,7 +1,6 @@
 /* Filters, sorts and cuts the rows of `top`, and gives them as JSON. */
 #include "client/views/top_rows.h"
 
-#include "client/views/names.h"
 #include "client/views/report.h"
 
 #include <math.h>
@@ -28,18 +27,11 @@ static int compare_rows(const void *one, const void *other, void *data) {
     const Statistics *statistics = by->statistics;
     const Function *functions[] = {statistics_function(statistics, first->key.function),
                                    statistics_function(statistics, second->key.function)};
-    if (statistics->grouping != GROUP_FILE && statistics->grouping != GROUP_PACKAGE)
+    if (!statistics_is_grouped(statistics))
         return strcmp(functions[0]->name, functions[1]->name);
     g_autofree char *name = statistics_group_name(functions[0], statistics->grouping);
     g_autofree char *other_name = statistics_group_name(functions[1], statistics->grouping);
     return strcmp(name, other_name);
-}
-
-static bool passes_filter(const Statistics *statistics, const Row *row, const char *filter) {
-    const Function *function = statistics_function(statistics, row->key.function);
-    g_autofree char *name = statistics_group_name(function, statistics->grouping);
-    return strcasestr(name, filter) || strcasestr(function->file, filter) ||
-           strcasestr(function->object, filter);
 }
 
 static TopSection *add_section(TopRows *rows, const char *key, const char *heading,
@@ -52,7 +44,7 @@ static TopSection *add_section(TopRows *rows, const char *key, const char *headi
 static void add_rows(TopSection *section, const GArray *rows, const TopOptions *options) {
     for (guint i = 0; i < rows->len; i++) {
         const Row *row = &g_array_index(rows, Row, i);
-        if (options->filter && !passes_filter(section->statistics, row, options->filter))
+        if (options->filter && !report_passes_filter(section->statistics, row, options->filter))
             continue;
         if (!options->function ||
             report_is_named(statistics_function(section->statistics, row->key.function), options->function))
@@ -135,15 +127,7 @@ static void add_tally_json(json_t *object, const char *prefix, const Statistics 
 
 static json_t *row_json(const Statistics *statistics, const Row *row) {
     const Function *function = statistics_function(statistics, row->key.function);
-    bool grouped = statistics->grouping == GROUP_FILE || statistics->grouping == GROUP_PACKAGE;
-    g_autofree char *name = statistics_group_name(function, statistics->grouping);
-    json_t *object = json_pack(
-        "{ss ss ss sI ss ss}", "name", name, "file",
-        statistics->grouping == GROUP_PACKAGE ? "" : function->file, "object", function->object, "line",
-        (json_int_t)(grouped         ? 0
-                     : row->key.line ? row->key.line
-                                     : function->first_line),
-        "kind", KIND_NAMES[function->kind], "origin", ORIGIN_NAMES[function_origin(function)]);
+    json_t *object = report_function_json(statistics, function, row->key.line);
     if (statistics->view.by_thread) {
         const SampleContext *context = profile_context(statistics->profile, row->key.context);
         json_object_set_new(object, "thread_id", json_integer(context->thread_id));
