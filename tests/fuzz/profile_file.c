@@ -1,0 +1,46 @@
+/* Fuzzes the readers of folded text and pprof, and the views and writers with whatever those accept. */
+#include "client/formats/folded.h"
+#include "client/formats/pprof.h"
+#include "client/formats/pstats.h"
+#include "client/formats/speedscope.h"
+#include "client/views/diff.h"
+#include "client/views/lines.h"
+#include "include/cleanup.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static Profile *read_bytes(const void *data, size_t size) {
+    g_autoptr(FILE) stream = fmemopen((void *)data, size, "r");
+    g_autoptr(GError) error = NULL;
+    Profile *profile = format_read(stream, "input", &error);
+    g_assert_true(!profile != !error);
+    return profile;
+}
+
+static void show(const Profile *profile, size_t choices) {
+    g_autoptr(FILE) sink = fopen("/dev/null", "we");
+    Terminal terminal = {sink, (int)(choices % 97), true};
+    View view = {.frames = choices & 3, .by_line = choices >> 2 & 1, .by_thread = choices >> 3 & 1};
+    TopOptions options = {.view = view, .function = choices >> 4 & 1 ? "f" : NULL};
+    top_print(profile, &options, &terminal);
+    diff_print(profile, profile, &options, &terminal);
+    (void)lines_print(profile, &(LinesOptions){.view = view, .limit = 2}, &terminal, NULL);
+    g_autoptr(json_t) report = top_json(profile, &options);
+    g_assert_nonnull(report);
+    FormatWriter *writers[] = {folded_write, speedscope_write, pstats_write};
+    for (size_t i = 0; i < G_N_ELEMENTS(writers); i++)
+        (void)writers[i](sink, profile, &view, NULL);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
+    g_autoptr(Profile) profile = read_bytes(data, size);
+    if (!profile)
+        return 0;
+    /* Owned by no one, so that the paths in it reach only what anyone may read. */
+    profile->file_uid = profile->file_gid = 65534;
+    show(profile, size);
+    g_autoptr(GBytes) saved = pprof_encode(profile, 0);
+    profile_free(read_bytes(g_bytes_get_data(saved, NULL), g_bytes_get_size(saved)));
+    return 0;
+}
