@@ -21,6 +21,10 @@ bool command_parse(Invocation *invocation, const GOptionEntry *entries, GError *
         g_option_context_add_group(context, group);
     va_end(groups);
 
+    /* GLib's --help would leave out the groups' options. */
+    for (int i = 1; i < invocation->argc && !g_str_equal(invocation->argv[i], "--"); i++)
+        if (g_str_equal(invocation->argv[i], "--help") || g_str_equal(invocation->argv[i], "-h"))
+            invocation->argv[i] = (char *)"--help-all";
     g_autoptr(GError) cause = NULL;
     if (!g_option_context_parse(context, &invocation->argc, &invocation->argv, &cause))
         return fail(error, ERROR_USAGE, "%s", cause->message);

@@ -9,7 +9,7 @@
     X(run) X(record) X(dump) \
     \
     /* Read a profile. */ \
-    X(top) X(lines) X(export) \
+    X(top) X(lines) X(diff) X(export) \
     \
     /* Draw it. */ \
     X(flame) \

@@ -4,6 +4,7 @@
 #include "client/flame/headings.h"
 #include "client/flame/palette.h"
 #include "client/index.h"
+#include "client/views/matching.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,14 +15,14 @@ static const Function NARROWER = {.kind = KIND_MARKER, .name = NAME_NARROWER, .f
 #define ROOT_FUNCTION UINT32_MAX
 #define NARROWER_FUNCTION (UINT32_MAX - 1)
 
-/* Appends the stacks of `from`. With `identities`, a function that has moved is still the same one. */
-static void add_series(Profile *into, const Profile *from, GHashTable *identities) {
+/* Appends the stacks of `from`. With a `later` profile, a function that has moved becomes its match there. */
+static void add_series(Profile *into, const Profile *from, const Profile *later) {
+    g_autofree uint32_t *matches = later ? match_functions(from, later) : NULL;
     g_autofree uint32_t *functions = g_new(uint32_t, from->functions->len);
     for (guint i = 0; i < from->functions->len; i++) {
-        const Function *function = profile_function(from, i);
-        g_autofree char *identity = identities ? function_identity(function) : NULL;
-        const Function *known = identity ? g_hash_table_lookup(identities, identity) : NULL;
-        functions[i] = profile_add_function(into, known ? known : function);
+        bool matched = later && matches[i] != NO_MATCH;
+        functions[i] = profile_add_function(into, matched ? profile_function(later, matches[i])
+                                                          : profile_function(from, i));
     }
     g_autofree uint32_t *nodes = g_new0(uint32_t, from->nodes->len);
     for (guint i = 1; i < from->nodes->len; i++) {
@@ -37,20 +38,11 @@ static void add_series(Profile *into, const Profile *from, GHashTable *identitie
 
 /* One profile with the samples of `first`, then those of `second`. */
 static Profile *join(const Profile *first, const Profile *second, bool by_identity) {
-    g_autoptr(GHashTable) identities =
-        by_identity ? g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL) : NULL;
-    const Profile *both[] = {first, second};
-    for (size_t series = 0; identities && series < G_N_ELEMENTS(both); series++) {
-        for (guint i = 0; i < both[series]->functions->len; i++) {
-            const Function *function = profile_function(both[series], i);
-            g_hash_table_insert(identities, function_identity(function), (void *)function);
-        }
-    }
     Profile *joined = profile_new(second->mode);
     joined->has_values = first->has_values && second->has_values;
     joined->unsampled = first->unsampled || second->unsampled;
-    add_series(joined, first, identities);
-    add_series(joined, second, identities);
+    add_series(joined, first, by_identity ? second : NULL);
+    add_series(joined, second, NULL);
     return joined;
 }
 

@@ -74,10 +74,6 @@ char *function_package(const Function *function) {
     }
 }
 
-char *function_identity(const Function *function) {
-    return g_strconcat(function->name, "\n", function_place(function), NULL);
-}
-
 void append_frame_label(GString *text, const Function *function, uint32_t line) {
     size_t start = text->len;
     g_string_append(text, *function->name ? function->name : NAME_UNKNOWN);

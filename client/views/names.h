@@ -24,9 +24,6 @@ const char *function_place(const Function *function);
 /* The top-level package or module of a library, the folder of own code, or a native function's library. */
 char *function_package(const Function *function);
 
-/* Equal for the same function in two profiles, even if its lines or its installation's folder have moved. */
-char *function_identity(const Function *function);
-
 /* Appends a frame's folded label: `name (file:line)`, `symbol (library)` or `symbol_[k]`. A `line` of 0
  * stands for the function's first. */
 void append_frame_label(GString *text, const Function *function, uint32_t line);

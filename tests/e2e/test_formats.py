@@ -9,7 +9,6 @@ import resource
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 from conftest import require
@@ -23,7 +22,10 @@ CLEAN = "main (a.py:1);f (my (copy)/a.py:5) 60\nmain (a.py:1);std::map<a, b>::at
 
 @pytest.fixture
 def profile(tmp_path):
-    samples = [([MODULE, PARSE, PARSE], 300, {"pid": 7}), ([MODULE, native("read"), kernel("vfs_read")], 100, {"pid": 7})]
+    samples = [
+        ([MODULE, PARSE, PARSE], 300, {"pid": 7}),
+        ([MODULE, native("read"), kernel("vfs_read")], 100, {"pid": 7}),
+    ]
     return save(tmp_path / "given.pb.gz", samples)
 
 
@@ -46,20 +48,29 @@ def pprof_top(path):
 
 def test_go_reads_our_pprof_and_we_read_its(profile, tmp_path):
     ours = export(profile, tmp_path / "a.pb.gz")
-    assert pprof_top(ours) == {"Café.parse": (3000, 3000), "<module>": (0, 4000), "read": (0, 1000), "vfs_read": (1000, 1000)}
+    assert pprof_top(ours) == {
+        "Café.parse": (3000, 3000),
+        "<module>": (0, 4000),
+        "read": (0, 1000),
+        "vfs_read": (1000, 1000),
+    }
     (tmp_path / "theirs").write_bytes(run_pprof("-proto", ours))
     assert smolder("export", tmp_path / "theirs").stdout == smolder("export", profile).stdout
 
 
 def test_a_go_programs_profile(tmp_path):
     require(shutil.which("go"), "needs Go")
-    root = Path(subprocess.check_output(["go", "env", "GOROOT"], text=True).strip())
-    path = tmp_path / "cpu.prof"
-    subprocess.run([root / "bin/gofmt", "-cpuprofile", path, "-l", root / "src/net/http"], check=True, capture_output=True)
+    path, source = tmp_path / "cpu.prof", tmp_path / "a.go"
+    source.write_text(
+        "package a\n" + "".join(f"func F{n}(x int) int {{ return x / {n + 1} }}\n" for n in range(2000))
+    )
+    subprocess.run(["go", "tool", "compile", "-cpuprofile", path, source], check=True, cwd=tmp_path)
     ours = json.loads(smolder("top", path, "--json").stdout)["functions"]
     assert len(ours) > 10
     own = {name: times[0] for name, times in pprof_top(path).items() if times[0]}
-    assert own == {name: sum(row["self_weight"] for row in ours if row["name"] == name) // 10**6 for name in own}
+    assert own == {
+        name: sum(row["self_weight"] for row in ours if row["name"] == name) // 10**6 for name in own
+    }
     assert sum(own.values()) * 10**6 == sum(row["self_weight"] for row in ours)
 
 
@@ -75,15 +86,15 @@ def test_python_reads_our_pstats(profile, tmp_path):
 
 def test_pstats_has_exact_calls(tmp_path):
     types = [CPU[0], ("calls", "count"), ("primitive_calls", "count"), CPU[1]]
-    samples = [([MODULE], (1, 1, 1, 9), {}), ([MODULE, PARSE], (0, 2, 2, 0), {}), ([PARSE, PARSE], (0, 2**40, 0, 0), {})]
+    samples = [
+        ([MODULE], (1, 1, 1, 9), {}),
+        ([MODULE, PARSE], (0, 2, 2, 0), {}),
+        ([PARSE, PARSE], (0, 2**40, 0, 0), {}),
+    ]
     (tmp_path / "given").write_bytes(encode(samples, types))
     stats = pstats.Stats(str(export(tmp_path / "given", tmp_path / "a.pstats"))).stats
     key = ("/app/main.py", 10, "Café.parse")
     assert stats[key][:2] == (2, 2**40 + 2) and stats[key][4][key][:2] == (2**40, 0)
-
-
-def test_speedscope_reads_our_json(profile, tmp_path):
-    pass
 
 
 @pytest.mark.parametrize(
@@ -93,7 +104,10 @@ def test_speedscope_reads_our_json(profile, tmp_path):
         CLEAN.strip().encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace("\n", "\r").encode(),
-        ("# made by a tool 2\n\n  " + CLEAN.replace("\n", " \t\n\n").replace(";", " ; ").replace(" 60", "\t60.00")).encode(),
+        (
+            "# made by a tool 2\n\n  "
+            + CLEAN.replace("\n", " \t\n\n").replace(";", " ; ").replace(" 60", "\t60.00")
+        ).encode(),
         gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),
     ],
     ids=["clean", "no last newline", "Windows", "returns", "spacing", "gzip members"],
@@ -106,7 +120,12 @@ def test_folded_of_other_tools():
     spied = "<module> (a.py:9);f (a.py:3) 5\n<module> (a.py:9);f (a.py:4) 6\n<module> (a.py:9);<lambda> (a.py:1) 1\n"
     spied += "<module> (a.py:9);<lambda> (a.py:2) 2\n 3\n"
     rows = json.loads(smolder("top", "-", "--json", input=spied).stdout)["functions"]
-    assert [(row["name"], row["self"]) for row in rows[:4]] == [("f", 11), ("[no Python frame]", 3), ("<lambda>", 2), ("<lambda>", 1)]
+    assert [(row["name"], row["self"]) for row in rows[:4]] == [
+        ("f", 11),
+        ("[no Python frame]", 3),
+        ("<lambda>", 2),
+        ("<lambda>", 1),
+    ]
     perf = "gzip;_start;main;[unknown];[unknown];deflate 7\nswapper;[libc.so.6];do_idle_[k] 2\n"
     assert smolder("export", "-", "--frames=all", input=perf).stdout == perf
     assert parse_folded(smolder("export", "-", input="a 2\nb 0.25\n").stdout) == {("a",): 200, ("b",): 25}

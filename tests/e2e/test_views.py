@@ -55,7 +55,10 @@ def stacks(*arguments):
 def on_terminal(*arguments, columns, **environment):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    with subprocess.Popen([BUILD / "smolder", *arguments], stdout=theirs, env=environment), open(ours, "rb") as screen:
+    with (
+        subprocess.Popen([BUILD / "smolder", *arguments], stdout=theirs, env=environment),
+        open(ours, "rb") as screen,
+    ):
         os.close(theirs)
         output = b""
         with pytest.raises(OSError):  # How a terminal says that its program has gone.
@@ -96,7 +99,10 @@ def test_mixed_hides_plumbing_and_keeps_work(profile):
 
 def test_markers_and_processes(tmp_path):
     gap, unnamed = marker("[native frames missing]"), native("[unknown]", "libblas.so")
-    samples = [([gap, MAIN, gap, unnamed, unnamed], 1, PROCESS), ([marker("[truncated]"), WALK], 2, {"pid": 9})]
+    samples = [
+        ([gap, MAIN, gap, unnamed, unnamed], 1, PROCESS),
+        ([marker("[truncated]"), WALK], 2, {"pid": 9}),
+    ]
     path = save(tmp_path / "a.pb.gz", samples)
     assert stacks(path) == {
         "[process 7 main.py];main;[native frames missing];[unknown]": 1,
@@ -106,7 +112,7 @@ def test_markers_and_processes(tmp_path):
 
 
 def test_sort_filter_group_and_neighbours(profile):
-    assert list(times(report("top", profile, "--sort=total", "-n1")["functions"])) == ["main"]
+    assert list(times(report("top", profile, "--sort=total", "--limit=1")["functions"])) == ["main"]
     assert list(times(report("top", profile, "--filter=JSON")["functions"])) == ["loads"]
     packages = times(report("top", profile, "--group=package")["functions"])
     assert (packages["/app"], packages["json"]) == ((550, 990), (440, 440))
@@ -127,23 +133,35 @@ def test_wall_time_says_what_threads_wait_for(tmp_path):
     samples = [([MAIN], count, {**PROCESS, "state": state}) for state, count in states.items()]
     samples.append(([MAIN], 55, {**PROCESS, "state": "blocked", "system_call": "recvfrom"}))
     path = save(tmp_path / "a.pb.gz", samples, "wall")
-    assert stacks(path) == {"main;[blocked in recvfrom]": 55} | {f"main;[{state}]": states[state] for state in states}
+    assert stacks(path) == {"main;[blocked in recvfrom]": 55} | {
+        f"main;[{state}]": states[state] for state in states
+    }
     assert "waiting for the GIL 30.0%, blocked 55.0%" in smolder("top", path).stdout
 
 
 def test_memory_weighs_what_was_kept(tmp_path):
     churn = python("churn", first_line=20)
-    samples = [([WALK], 200 << 20), ([churn], 900 << 20, {"transient": "true"}), ([churn], 900 << 20, {"released": "true"})]
+    samples = [
+        ([WALK], 200 << 20),
+        ([churn], 900 << 20, {"transient": "true"}),
+        ([churn], 900 << 20, {"released": "true"}),
+    ]
     path = save(tmp_path / "a.pb.gz", samples, "memory")
     assert stacks(path) == {"Tree.walk": 200 << 20}
     assert stacks(path, "--memory=transient") == {"churn": 900 << 20}
-    assert re.search(r"200.0 MiB +100.0%.*Tree.walk.*\n.*900.0 MiB +900.0 MiB +churn", smolder("top", path).stdout)
+    assert re.search(
+        r"200.0 MiB +100.0%.*Tree.walk.*\n.*900.0 MiB +900.0 MiB +churn", smolder("top", path).stdout
+    )
     assert re.search(r"Line +Increment.*\n +11 +200.0 MiB", smolder("lines", path).stdout)
 
 
 def test_call_counts(tmp_path):
     types = [("samples", "count"), ("calls", "count"), ("primitive_calls", "count"), ("cpu", "nanoseconds")]
-    samples = [([MAIN, WALK], (1, 0, 0, 9), {}), ([MAIN, WALK], (0, 2, 2, 0), {}), ([WALK, WALK], (0, 5, 0, 0), {})]
+    samples = [
+        ([MAIN, WALK], (1, 0, 0, 9), {}),
+        ([MAIN, WALK], (0, 2, 2, 0), {}),
+        ([WALK, WALK], (0, 5, 0, 0), {}),
+    ]
     output = smolder("top", "-", input=encode(samples, types), text=False).stdout.decode()
     assert "times are inflated" in output and re.search(r" 7/2 .*Tree.walk", output)
 
@@ -151,10 +169,14 @@ def test_call_counts(tmp_path):
 @pytest.mark.parametrize("command", ["top", "lines", "diff"])
 @pytest.mark.parametrize("columns", [60, 80, 131])
 def test_output_fits_the_terminal(tmp_path, command, columns):
-    path = save(tmp_path / "a.pb.gz", [([MAIN, python("解析" * 60 + "\x1b]0;x\a", "/" + "é" * 200 + ".py")], 500)])
+    path = save(
+        tmp_path / "a.pb.gz", [([MAIN, python("解析" * 60 + "\x1b]0;x\a", "/" + "é" * 200 + ".py")], 500)]
+    )
     arguments = [command, path, path][: 3 if command == "diff" else 2]
     plain = on_terminal(*arguments, columns=columns, NO_COLOR="1")
-    widths = [sum(1 + (unicodedata.east_asian_width(each) == "W") for each in line) for line in plain.splitlines()]
+    widths = [
+        sum(1 + (unicodedata.east_asian_width(each) == "W") for each in line) for line in plain.splitlines()
+    ]
     assert columns - 3 <= max(widths) <= columns and "\x1b" not in plain
     coloured = on_terminal(*arguments, columns=columns)
     assert coloured != plain == re.sub(r"\x1b\[\d+m", "", coloured)
@@ -166,7 +188,10 @@ SOURCE = "import os\n\ndef work(items):\n\tfor item in items:\n\t\tparse(item)\n
 
 
 def profile_of(source, path, **labels):
-    samples = [([python("work", source, 3, 4)], 100, labels), ([python("work", source, 3, 5), LOADS], 300, labels)]
+    samples = [
+        ([python("work", source, 3, 4)], 100, labels),
+        ([python("work", source, 3, 5), LOADS], 300, labels),
+    ]
     return save(path, samples)
 
 
@@ -214,9 +239,13 @@ def test_source_needs_its_owners_rights(viewer):
             os.chown(each, viewer, viewer)
 
         def is_shown(process_owner, file_owner=0):
-            path = profile_of(directory / "link.py", directory / "a.pb.gz", uid=process_owner, gid=process_owner)
+            path = profile_of(
+                directory / "link.py", directory / "a.pb.gz", uid=process_owner, gid=process_owner
+            )
             os.chown(path, file_owner, file_owner)
-            output = subprocess.check_output([client, "lines", path], user=viewer, group=viewer, extra_groups=[])
+            output = subprocess.check_output(
+                [client, "lines", path], user=viewer, group=viewer, extra_groups=[]
+            )
             return b"parse(item)" in output
 
         assert is_shown(60002)
@@ -230,12 +259,18 @@ def test_diff_marks_only_real_changes(tmp_path):
     def release(folder, shift, counts):
         names = [("parse", "shop/views.py"), ("parse", "blog/views.py"), ("render", "shop/views.py")]
         frames = [python(name, f"/srv/{folder}/{file}", 10 + shift) for name, file in names]
-        return save(tmp_path / f"{folder}.pb.gz", [([frame], count) for frame, count in zip(frames, counts, strict=True)])
+        return save(
+            tmp_path / f"{folder}.pb.gz",
+            [([frame], count) for frame, count in zip(frames, counts, strict=True)],
+        )
 
     before, after = release("v1", 0, [3000, 500, 500]), release("v2", 7, [100, 510, 490])
     diff = report("diff", before, after)
     rows = [(row["file"], row["name"], row["self"]) for row in diff["functions"]]
-    assert {(file, name): (row["change"], row["significant"], row["share_significant"]) for file, name, row in rows} == {
+    assert {
+        (file, name): (row["change"], row["significant"], row["share_significant"])
+        for file, name, row in rows
+    } == {
         ("/srv/v2/shop/views.py", "parse"): (-29 * 10**9, True, True),
         ("/srv/v2/blog/views.py", "parse"): (10**8, False, True),
         ("/srv/v2/shop/views.py", "render"): (-(10**8), False, True),

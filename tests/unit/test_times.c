@@ -17,8 +17,14 @@ static void test_durations(void) {
     const struct {
         const char *text;
         int64_t us;
-    } cases[] = {{"90s", 90 * SECOND}, {"10", 10 * SECOND},    {"500ms", SECOND / 2},   {"1.5h", 90 * MINUTE},
-                 {"0", 0},             {"1h30m", 90 * MINUTE}, {" 2 Hours ", 2 * HOUR}, {"1w", 168 * HOUR}};
+    } cases[] = {{"90s", 90 * SECOND},
+                 {"10", 10 * SECOND},
+                 {"500ms", SECOND / 2},
+                 {"1.5h", 90 * MINUTE},
+                 {"0", 0},
+                 {"1h30m", 90 * MINUTE},
+                 {" 2 Hours ", 2 * HOUR},
+                 {"1w", 168 * HOUR}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         int64_t us;
         g_assert_true(parse_duration(cases[i].text, &us, NULL));

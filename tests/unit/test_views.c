@@ -9,19 +9,25 @@
 #define ROUNDS 60
 #define pick(random, choices) (choices)[g_rand_int_range(random, 0, G_N_ELEMENTS(choices))]
 
-static const char *const TEXTS[] = {"",          "f",       "<module>", "a b;c", "caf\xc3\xa9\xff\n", NAME_UNKNOWN, "_start",
-                                    "slot_tp_call", "[python]", "x/y.py",   "python3", "libc.so.6",        NAME_NATIVE_GAP};
+static const char *const TEXTS[] = {
+    "",           "f",         "<module>",     "a b;c",    "caf\xc3\xa9\xff\n",
+    NAME_UNKNOWN, "_start",    "slot_tp_call", "[python]", "x/y.py",
+    "python3",    "libc.so.6", NAME_NATIVE_GAP};
 
 static uint32_t below(GRand *random, guint limit) {
     return g_rand_int_range(random, 0, (gint32)limit);
 }
 
 static void add_random_context(Profile *profile, GRand *random) {
-    ProfileProcess process = {(int32_t)below(random, 3), (int64_t)below(random, 3) - 1, (int64_t)below(random, 3) - 1, g_rand_int(random),
-                              pick(random, TEXTS), pick(random, TEXTS), pick(random, TEXTS), pick(random, TEXTS),
-                              pick(random, TEXTS), pick(random, TEXTS)};
-    profile_add_context(profile, &(SampleContext){profile_add_process(profile, &process), (int32_t)below(random, 3), below(random, 16),
-                                                  below(random, STATE_COUNT), pick(random, TEXTS), pick(random, TEXTS)});
+    ProfileProcess process = {(int32_t)below(random, 3),     (int64_t)below(random, 3) - 1,
+                              (int64_t)below(random, 3) - 1, g_rand_int(random),
+                              pick(random, TEXTS),           pick(random, TEXTS),
+                              pick(random, TEXTS),           pick(random, TEXTS),
+                              pick(random, TEXTS),           pick(random, TEXTS)};
+    profile_add_context(profile,
+                        &(SampleContext){profile_add_process(profile, &process), (int32_t)below(random, 3),
+                                         below(random, 16), below(random, STATE_COUNT), pick(random, TEXTS),
+                                         pick(random, TEXTS)});
 }
 
 static Profile *random_profile(guint32 seed) {
@@ -32,8 +38,9 @@ static Profile *random_profile(guint32 seed) {
     profile->span = (Span){1800000000000001, 1800000000000002 + below(random, 1000)};
     g_array_append_vals(profile->gaps, &(Span){5, 6 + seed}, 1);
     for (int i = 0; i < 20; i++) {
-        profile_add_function(profile, &(Function){below(random, KIND_COUNT), below(random, 3), pick(random, TEXTS),
-                                                  pick(random, TEXTS), pick(random, TEXTS)});
+        profile_add_function(profile,
+                             &(Function){below(random, KIND_COUNT), below(random, 3), pick(random, TEXTS),
+                                         pick(random, TEXTS), pick(random, TEXTS)});
         add_random_context(profile, random);
     }
     guint functions = profile->functions->len;
@@ -41,24 +48,29 @@ static Profile *random_profile(guint32 seed) {
         uint32_t node = below(random, profile->nodes->len);
         for (uint32_t more = below(random, 4); more > 0; more--)
             node = profile_add_node(profile, node, (Frame){below(random, functions), below(random, 3)});
-        profile_add_sample(profile, &(ProfileSample){node, below(random, profile->contexts->len), 1 + below(random, 9), g_rand_int(random)});
+        profile_add_sample(profile, &(ProfileSample){node, below(random, profile->contexts->len),
+                                                     1 + below(random, 9), g_rand_int(random)});
     }
     for (uint32_t i = below(random, 3); i > 0; i--)
-        g_array_append_vals(profile->calls, &(CallCount){below(random, functions), i == 1 ? NO_CALLER : 0, 9LL << 32, i}, 1);
+        g_array_append_vals(profile->calls,
+                            &(CallCount){below(random, functions), i == 1 ? NO_CALLER : 0, 9LL << 32, i}, 1);
     return profile;
 }
 
 static void describe_function(GString *text, const Profile *profile, uint32_t number) {
     const Function *function = profile_function(profile, number);
-    g_string_append_printf(text, "%d|%u|%s|%s|%s|", function->kind, function->first_line, function->name, function->file, function->object);
+    g_string_append_printf(text, "%d|%u|%s|%s|%s|", function->kind, function->first_line, function->name,
+                           function->file, function->object);
 }
 
 static void describe_context(GString *text, const Profile *profile, uint32_t number) {
     const SampleContext *context = profile_context(profile, number);
     const ProfileProcess *process = profile_process(profile, context->process);
-    g_string_append_printf(text, "%d|%d|%d|%s|%s|%d|%" PRId64 "|%" PRId64 "|%" PRId64 "|%s|%s|%s|%s|%s|%s|", context->thread_id, context->flags,
-                           context->state, context->thread_name, context->system_call, process->pid, process->uid, process->gid,
-                           process->started_us, process->name, process->service, process->unit, process->container, process->pod, process->python);
+    g_string_append_printf(text, "%d|%d|%d|%s|%s|%d|%" PRId64 "|%" PRId64 "|%" PRId64 "|%s|%s|%s|%s|%s|%s|",
+                           context->thread_id, context->flags, context->state, context->thread_name,
+                           context->system_call, process->pid, process->uid, process->gid,
+                           process->started_us, process->name, process->service, process->unit,
+                           process->container, process->pod, process->python);
 }
 
 static void add_fact(GHashTable *facts, const GString *text, int64_t count, int64_t value) {
@@ -108,7 +120,8 @@ static void test_pprof_keeps_everything(void) {
     for (guint32 seed = 0; seed < ROUNDS; seed++) {
         g_autoptr(Profile) profile = random_profile(seed);
         g_autoptr(GBytes) bytes = pprof_encode(profile, seed % 2 ? PPROF_GZIP : 0);
-        g_autoptr(FILE) stream = fmemopen((void *)g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), "r");
+        g_autoptr(FILE) stream =
+            fmemopen((void *)g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), "r");
         g_autoptr(GError) error = NULL;
         g_autoptr(Profile) again = format_read(stream, "file", &error);
         g_assert_no_error(error);
@@ -117,7 +130,8 @@ static void test_pprof_keeps_everything(void) {
         g_assert_cmpint(again->period_ns, ==, profile->period_ns);
         g_assert_cmpstr(again->title, ==, profile->title);
         g_assert_cmpmem(&again->span, sizeof(Span), &profile->span, sizeof(Span));
-        g_assert_cmpmem(again->gaps->data, again->gaps->len * sizeof(Span), profile->gaps->data, sizeof(Span));
+        g_assert_cmpmem(again->gaps->data, again->gaps->len * sizeof(Span), profile->gaps->data,
+                        sizeof(Span));
     }
 }
 
@@ -135,7 +149,9 @@ static void test_nodes_are_unique(void) {
     g_autoptr(Profile) profile = random_profile(1);
     guint count = profile->nodes->len;
     for (guint i = 1; i < count; i++)
-        g_assert_cmpuint(profile_add_node(profile, profile_node(profile, i)->parent, profile_node(profile, i)->frame), ==, i);
+        g_assert_cmpuint(
+            profile_add_node(profile, profile_node(profile, i)->parent, profile_node(profile, i)->frame), ==,
+            i);
 }
 
 static int64_t weight_of(const Profile *profile) {
@@ -148,7 +164,11 @@ static int64_t weight_of(const Profile *profile) {
 static void test_views_keep_totals(void) {
     for (guint32 seed = 0; seed < ROUNDS * 4; seed++) {
         g_autoptr(Profile) profile = random_profile(seed);
-        View view = {.frames = seed & 3, .by_line = seed & 4, .by_thread = seed & 8, .bare = seed & 16, .memory = MEMORY_EVERYTHING};
+        View view = {.frames = seed & 3,
+                     .by_line = seed & 4,
+                     .by_thread = seed & 8,
+                     .bare = seed & 16,
+                     .memory = MEMORY_EVERYTHING};
         g_autoptr(Profile) shown = view_apply(profile, &view);
         g_assert_cmpint(weight_of(shown), ==, weight_of(profile));
         for (guint i = 0; i < shown->samples->len; i++)
@@ -191,7 +211,8 @@ static void test_origins(void) {
         {"/usr/lib/python3/dist-packages/django/db/utils.py", ORIGIN_LIBRARY, "django/db/utils.py", "django"},
         {"/v/lib/python3.12/site-packages/six.py", ORIGIN_LIBRARY, "six.py", "six"},
         {"/opt/lib/python3.14t/json/decoder.py", ORIGIN_STANDARD_LIBRARY, "json/decoder.py", "json"},
-        {"<frozen importlib._bootstrap>", ORIGIN_STANDARD_LIBRARY, "<frozen importlib._bootstrap>", "importlib"},
+        {"<frozen importlib._bootstrap>", ORIGIN_STANDARD_LIBRARY, "<frozen importlib._bootstrap>",
+         "importlib"},
         {"/home/lib/python-tools/a.py", ORIGIN_OWN, "a.py", "/home/lib/python-tools"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
