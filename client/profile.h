@@ -5,6 +5,9 @@
 
 #include <stdbool.h>
 
+/* For the comparisons that sorting needs. */
+#define COMPARE(one, other) (((one) > (other)) - ((one) < (other)))
+
 /* Stacks share their beginnings: a stack is the path from a node up to the root. */
 #define ROOT_NODE 0
 typedef struct {

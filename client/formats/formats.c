@@ -72,6 +72,10 @@ static Profile *read_any(FILE *stream, GError **error) {
     g_auto(Input) input = {0};
     if (!input_open(&input, stream, error))
         return NULL;
+    if (input.bytes->len == 0) {
+        (void)fail(error, ERROR_FAILED, "it is empty");
+        return NULL;
+    }
     return is_binary(input.bytes) ? pprof_read(&input, error) : folded_read(&input, error);
 }
 

@@ -29,8 +29,7 @@ const char *pprof_string(const PprofTables *tables, uint64_t number, GError **er
 }
 
 static int compare_ids(const void *one, const void *other) {
-    uint64_t first = ((const TableEntry *)one)->id, second = ((const TableEntry *)other)->id;
-    return (first > second) - (first < second);
+    return COMPARE(((const TableEntry *)one)->id, ((const TableEntry *)other)->id);
 }
 
 const TableEntry *pprof_search(const PprofTable *table, uint64_t id, GError **error) {

@@ -75,8 +75,7 @@ static void put_numbers(FILE *stream, const Statistics *statistics, const Row *r
 }
 
 static int compare_functions(const void *one, const void *other) {
-    uint32_t first = ((const Row *)one)->key.function, second = ((const Row *)other)->key.function;
-    return (first > second) - (first < second);
+    return COMPARE(((const Row *)one)->key.function, ((const Row *)other)->key.function);
 }
 
 bool pstats_write(FILE *stream, const Profile *whole, const View *view, GError **error) {

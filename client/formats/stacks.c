@@ -52,5 +52,5 @@ const uint32_t *stacks_path(Stacks *stacks, uint32_t node, guint *depth) {
             g_array_set_size(stacks->path, *depth + 1);
         g_array_index(stacks->path, uint32_t, (*depth)++) = stacks->frame_of_node[node] - 1;
     }
-    return &g_array_index(stacks->path, uint32_t, 0);
+    return (const uint32_t *)stacks->path->data;
 }

@@ -124,7 +124,7 @@ static const Row *find_rows(const GArray *rows, uint32_t function, guint *count)
     for (*count = 0;
          low + *count < rows->len && g_array_index(rows, Row, low + *count).key.function == function;)
         ++*count;
-    return &g_array_index(rows, Row, low);
+    return *count ? &g_array_index(rows, Row, low) : NULL;
 }
 
 static void add_listing(Listings *listings, const Row *row) {
@@ -157,10 +157,11 @@ static int compare_heat(const void *one, const void *other, void *own_weights) {
 static void sort_functions(Statistics *functions) {
     g_autoptr(Statistics) own = statistics_new(functions->profile, &functions->view, GROUP_OWN_LINE);
     g_autofree int64_t *weights = g_new0(int64_t, functions->profile->functions->len);
-    for (const Row *row = (const Row *)own->rows->data; row < (const Row *)own->rows->data + own->rows->len;
-         row++)
+    for (guint i = 0; i < own->rows->len; i++) {
+        const Row *row = &g_array_index(own->rows, Row, i);
         if (row->key.function != NO_FUNCTION)
             weights[row->key.function] += row->self.weight;
+    }
     g_array_sort_with_data(functions->rows, compare_heat, weights);
 }
 

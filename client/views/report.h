@@ -39,6 +39,3 @@ bool report_passes_filter(const Statistics *statistics, const Row *row, const ch
 bool report_is_named(const Function *function, const char *wanted);
 /* Heaviest first, for g_array_sort on rows. */
 int report_compare_self(const void *one, const void *other);
-
-/* For three-way comparisons. */
-#define COMPARE(one, other) (((one) > (other)) - ((one) < (other)))

@@ -1,13 +1,10 @@
-/* Walks each sample's stack once, and adds it to the rows that it passes. */
+/* Tours the samples depth first. A row's total is what the running sum gains while the row is on the path. */
 #include "client/views/statistics.h"
 
 #include "client/index.h"
 #include "client/views/hiding.h"
 #include "client/views/names.h"
-
-#include <math.h>
-
-#define Z_95 1.96
+#include "client/views/tour.h"
 
 /* What the walk needs to know of a function, in one cache line. */
 typedef struct {
@@ -18,7 +15,7 @@ typedef struct {
 
 typedef struct {
     GArray *rows;
-    GArray *last_samples; /* For each row, the last sample in its total, plus one. */
+    GArray *times_on_path; /* uint32_t, for each row: more than one in recursion. */
     Index index;
 } RowTable;
 
@@ -27,22 +24,33 @@ enum {
     NATIVE_TABLE
 };
 
+#define NO_ROW UINT32_MAX
+
+/* A node on the path from the root to the current sample. */
 typedef struct {
-    const Statistics *statistics;
+    uint32_t node;
+    int table;    /* Of `row`. */
+    uint32_t row; /* NO_ROW if the node is hidden. */
+    /* The innermost of each table, here or above. The native one is forgotten below a row of the main one. */
+    uint32_t self_rows[2];
+    uint32_t last_function, last_main_function;
+} Step;
+
+typedef struct {
+    Statistics *statistics;
     FunctionFacts *functions;
     bool *shown;
     guint8 *parts;      /* For each node, the Part of a thread that runs there. */
     bool *under_python; /* For each node, whether its stack has a Python frame. */
-    uint32_t *threads;  /* For each context, one that stands for its thread. */
+    bool *on_path;
     RowTable tables[2];
+    GArray *path; /* Step, from the root to `depth`. */
+    guint depth;
+    uint32_t *to_enter; /* Room for the nodes of any stack. */
+    /* Of the current sample. */
+    uint32_t thread, process;
+    bool python_leads;
 } Walk;
-
-/* One sample, as it is added to rows. */
-typedef struct {
-    uint32_t number, thread, process;
-    Part part;
-    int64_t count, weight, part_weight;
-} Share;
 
 static FunctionFacts *describe_functions(const Profile *profile, Grouping grouping) {
     FunctionFacts *facts = g_new0(FunctionFacts, profile->functions->len);
@@ -124,7 +132,7 @@ static bool row_has_key(const void *row, const void *key, G_GNUC_UNUSED size_t s
     return memcmp(&((const Row *)row)->key, key, sizeof(RowKey)) == 0;
 }
 
-static uint32_t find_row(Walk *walk, int which, const RowKey *key, uint32_t process) {
+static uint32_t find_row(Walk *walk, int which, const RowKey *key) {
     RowTable *table = &walk->tables[which];
     uint32_t none = 0,
              *last = key->function == NO_FUNCTION ? &none : &walk->functions[key->function].last_row[which];
@@ -133,89 +141,133 @@ static uint32_t find_row(Walk *walk, int which, const RowKey *key, uint32_t proc
     uint32_t row = index_find(&table->index, table->rows, sizeof(Row),
                               (uint32_t)XXH3_64bits(key, sizeof *key), row_has_key, key);
     if (row == table->rows->len) {
-        g_array_append_vals(table->rows, &(Row){.key = *key, .process = process}, 1);
-        g_array_set_size(table->last_samples, table->rows->len);
+        g_array_append_vals(table->rows, &(Row){.key = *key, .process = walk->process}, 1);
+        g_array_set_size(table->times_on_path, table->rows->len);
     }
     *last = row + 1;
     return row;
 }
 
-static void add_to_tally(Tally *tally, const Share *share) {
-    tally->count += share->count;
-    tally->weight += share->weight;
-    tally->parts[share->part] += share->part_weight;
+static void add_tally(Tally *sum, const Tally *tally, int64_t sign) {
+    sum->count += sign * tally->count;
+    sum->weight += sign * tally->weight;
+    for (Part part = 0; part < PART_COUNT; part++)
+        sum->parts[part] += sign * tally->parts[part];
 }
 
-static void add_to_row(Walk *walk, int which, const RowKey *key, const Share *share, bool is_self) {
-    uint32_t number = find_row(walk, which, key, share->process);
-    Row *row = &g_array_index(walk->tables[which].rows, Row, number);
-    uint32_t *last_sample = &g_array_index(walk->tables[which].last_samples, uint32_t, number);
-    if (is_self)
-        add_to_tally(&row->self, share);
-    if (*last_sample != share->number + 1)
-        add_to_tally(&row->total, share);
-    *last_sample = share->number + 1;
+static Row *row_at(const Walk *walk, int table, uint32_t row) {
+    return &g_array_index(walk->tables[table].rows, Row, row);
 }
 
-static uint32_t caller_of(const Walk *walk, const Node *node, bool python_only) {
-    for (uint32_t at = node->parent; at != ROOT_NODE; at = node->parent) {
-        node = profile_node(walk->statistics->profile, at);
-        if (walk->shown[at] && (!python_only || walk->functions[node->frame.function].python))
-            return node->frame.function;
+static Step *last_step(const Walk *walk) {
+    return &g_array_index(walk->path, Step, walk->depth);
+}
+
+static void enter(Walk *walk, uint32_t number) {
+    Grouping grouping = walk->statistics->grouping;
+    Frame frame = profile_node(walk->statistics->profile, number)->frame;
+    const FunctionFacts *function = &walk->functions[frame.function];
+    if (++walk->depth == walk->path->len)
+        g_array_set_size(walk->path, walk->depth + 1);
+    Step *step = last_step(walk);
+    *step = step[-1];
+    step->node = number;
+    step->row = NO_ROW;
+    walk->on_path[number] = true;
+    if (!walk->shown[number] || (grouping == GROUP_OWN_LINE && !function->own))
+        return;
+
+    bool is_main = function->python || !walk->python_leads;
+    uint32_t caller = is_main ? step->last_main_function : step->last_function;
+    RowKey key = {function->group, grouping == GROUP_LINE || grouping == GROUP_OWN_LINE ? frame.line : 0,
+                  grouping == GROUP_CALL ? caller : NO_CALLER, walk->thread};
+    step->table = is_main ? MAIN_TABLE : NATIVE_TABLE;
+    step->row = find_row(walk, step->table, &key);
+    step->self_rows[NATIVE_TABLE] = NO_ROW;
+    step->self_rows[step->table] = step->row;
+    step->last_function = frame.function;
+    step->last_main_function = is_main ? frame.function : step->last_main_function;
+    if (g_array_index(walk->tables[step->table].times_on_path, uint32_t, step->row)++ == 0)
+        add_tally(&row_at(walk, step->table, step->row)->total, &walk->statistics->all, -1);
+}
+
+static void leave_until(Walk *walk, uint32_t node) {
+    for (const Step *step; (step = last_step(walk))->node != node; walk->depth--) {
+        walk->on_path[step->node] = false;
+        if (step->row != NO_ROW &&
+            --g_array_index(walk->tables[step->table].times_on_path, uint32_t, step->row) == 0)
+            add_tally(&row_at(walk, step->table, step->row)->total, &walk->statistics->all, 1);
     }
-    return NO_CALLER;
 }
 
-static void add_stack(Walk *walk, uint32_t leaf, const Share *share) {
-    const Statistics *statistics = walk->statistics;
-    Grouping grouping = statistics->grouping;
-    bool python_leads = statistics->view.frames != FRAMES_ALL && walk->under_python[leaf];
-    bool is_leaf = true, charged = false;
-    const Node *node;
-    for (uint32_t at = leaf; at != ROOT_NODE; at = node->parent) {
-        node = profile_node(statistics->profile, at);
-        const FunctionFacts *function = &walk->functions[node->frame.function];
-        if (!walk->shown[at] || (grouping == GROUP_OWN_LINE && !function->own))
-            continue;
-        bool is_main = function->python || !python_leads;
-        RowKey key = {
-            .function = function->group,
-            .line = grouping == GROUP_LINE || grouping == GROUP_OWN_LINE ? node->frame.line : 0,
-            .caller = grouping == GROUP_CALL ? caller_of(walk, node, python_leads && is_main) : NO_CALLER,
-            .context = share->thread,
-        };
-        add_to_row(walk, is_main ? MAIN_TABLE : NATIVE_TABLE, &key, share, is_main ? !charged : is_leaf);
-        charged |= is_main;
-        is_leaf = false;
+static void move_to(Walk *walk, uint32_t node) {
+    guint count = 0;
+    for (; !walk->on_path[node]; node = profile_node(walk->statistics->profile, node)->parent)
+        walk->to_enter[count++] = node;
+    leave_until(walk, node);
+    while (count > 0)
+        enter(walk, walk->to_enter[--count]);
+}
+
+static void add_sample(Walk *walk, const ProfileSample *sample) {
+    Statistics *statistics = walk->statistics;
+    const SampleContext *context = profile_context(statistics->profile, sample->context);
+    walk->process = context->process;
+    move_to(walk, sample->node);
+
+    Tally tally = {0};
+    tally.parts[part_of(walk, sample, context)] = profile_weight(statistics->profile, sample);
+    if (view_includes(&statistics->view, statistics->profile, context)) {
+        tally.count = sample->count;
+        tally.weight = profile_weight(statistics->profile, sample);
     }
-    if (!charged)
-        add_to_row(walk, MAIN_TABLE, &(RowKey){NO_FUNCTION, 0, NO_CALLER, share->thread}, share, true);
+    add_tally(&statistics->all, &tally, 1);
+    statistics->gil_weight += context->flags & SAMPLE_HOLDS_GIL ? tally.weight : 0;
+    statistics->collector_weight += context->flags & SAMPLE_COLLECTING ? tally.weight : 0;
+    const uint32_t *self_rows = last_step(walk)->self_rows;
+    for (int table = MAIN_TABLE; table <= NATIVE_TABLE; table++)
+        if (self_rows[table] != NO_ROW)
+            add_tally(&row_at(walk, table, self_rows[table])->self, &tally, 1);
+    if (self_rows[MAIN_TABLE] == NO_ROW) {
+        Row *rest = row_at(walk, MAIN_TABLE,
+                           find_row(walk, MAIN_TABLE, &(RowKey){NO_FUNCTION, 0, NO_CALLER, walk->thread}));
+        add_tally(&rest->self, &tally, 1);
+        rest->total = rest->self;
+    }
 }
 
-static void add_samples(Statistics *statistics, Walk *walk) {
-    const Profile *profile = statistics->profile;
-    View any_memory = statistics->view;
-    any_memory.memory = MEMORY_EVERYTHING;
+/* A node's row depends on the thread, and on whether the stack has Python: those make the laps. */
+static GArray *plan_tour(const Walk *walk) {
+    const Profile *profile = walk->statistics->profile;
+    View view = walk->statistics->view;
+    view.memory = MEMORY_EVERYTHING;
+    g_autofree uint32_t *threads = view.by_thread ? describe_threads(profile) : NULL;
+    GArray *stops = g_array_sized_new(FALSE, FALSE, sizeof(Stop), profile->samples->len);
     for (guint i = 0; i < profile->samples->len; i++) {
         const ProfileSample *sample = profile_sample(profile, i);
-        const SampleContext *context = profile_context(profile, sample->context);
-        if (!view_includes(&any_memory, profile, context))
-            continue;
-        bool chosen = view_includes(&statistics->view, profile, context);
-        Share share = {
-            .number = i,
-            .thread = walk->threads ? walk->threads[sample->context] : 0,
-            .process = context->process,
-            .part = part_of(walk, sample, context),
-            .count = chosen ? sample->count : 0,
-            .weight = chosen ? profile_weight(profile, sample) : 0,
-            .part_weight = profile_weight(profile, sample),
-        };
-        add_to_tally(&statistics->all, &share);
-        statistics->gil_weight += context->flags & SAMPLE_HOLDS_GIL ? share.weight : 0;
-        statistics->collector_weight += context->flags & SAMPLE_COLLECTING ? share.weight : 0;
-        add_stack(walk, sample->node, &share);
+        bool python_leads = view.frames != FRAMES_ALL && walk->under_python[sample->node];
+        Stop stop = {.sample = i, .lap = (threads ? threads[sample->context] : 0) << 1 | python_leads};
+        if (view_includes(&view, profile, profile_context(profile, sample->context)))
+            g_array_append_val(stops, stop);
     }
+    tour_order(profile, stops);
+    return stops;
+}
+
+static void add_samples(Walk *walk) {
+    g_autoptr(GArray) stops = plan_tour(walk);
+    g_array_append_vals(walk->path,
+                        &(Step){ROOT_NODE, MAIN_TABLE, NO_ROW, {NO_ROW, NO_ROW}, NO_CALLER, NO_CALLER}, 1);
+    walk->on_path[ROOT_NODE] = true;
+    for (guint i = 0; i < stops->len; i++) {
+        const Stop *stop = &g_array_index(stops, Stop, i);
+        if (i > 0 && stop->lap != stop[-1].lap)
+            leave_until(walk, ROOT_NODE);
+        walk->thread = stop->lap >> 1;
+        walk->python_leads = stop->lap & 1;
+        add_sample(walk, profile_sample(walk->statistics->profile, stop->sample));
+    }
+    leave_until(walk, ROOT_NODE);
 }
 
 static void add_calls(const Statistics *statistics, Walk *walk) {
@@ -227,8 +279,7 @@ static void add_calls(const Statistics *statistics, Walk *walk) {
             continue;
         int which = function->python || statistics->view.frames == FRAMES_ALL ? MAIN_TABLE : NATIVE_TABLE;
         RowKey key = {function->group, 0, statistics->grouping == GROUP_CALL ? count->caller : NO_CALLER, 0};
-        uint32_t number = find_row(walk, which, &key, 0);
-        Row *row = &g_array_index(walk->tables[which].rows, Row, number);
+        Row *row = row_at(walk, which, find_row(walk, which, &key));
         row->calls += count->calls;
         row->primitive_calls += count->primitive_calls;
     }
@@ -250,25 +301,29 @@ Statistics *statistics_new(const Profile *profile, const View *view, Grouping gr
         .statistics = statistics,
         .functions = describe_functions(profile, grouping),
         .shown = hiding_shown_nodes(profile, view->frames),
-        .threads = view->by_thread ? describe_threads(profile) : NULL,
+        .on_path = g_new0(bool, profile->nodes->len),
+        .path = g_array_new(FALSE, FALSE, sizeof(Step)),
+        .to_enter = g_new(uint32_t, profile->nodes->len),
         .tables = {{.rows = statistics->rows}, {.rows = statistics->native_rows}},
     };
     describe_nodes(&walk, profile);
     for (size_t i = 0; i < G_N_ELEMENTS(walk.tables); i++)
-        walk.tables[i].last_samples = g_array_new(FALSE, TRUE, sizeof(uint32_t));
-    add_samples(statistics, &walk);
+        walk.tables[i].times_on_path = g_array_new(FALSE, TRUE, sizeof(uint32_t));
+    add_samples(&walk);
     if (statistics->has_calls)
         add_calls(statistics, &walk);
 
     for (size_t i = 0; i < G_N_ELEMENTS(walk.tables); i++) {
-        g_array_unref(walk.tables[i].last_samples);
+        g_array_unref(walk.tables[i].times_on_path);
         index_clear(&walk.tables[i].index);
     }
     g_free(walk.functions);
     g_free(walk.shown);
     g_free(walk.parts);
     g_free(walk.under_python);
-    g_free(walk.threads);
+    g_free(walk.on_path);
+    g_free(walk.to_enter);
+    g_array_unref(walk.path);
     return statistics;
 }
 
@@ -285,17 +340,4 @@ const Function *statistics_function(const Statistics *statistics, uint32_t funct
 
 double statistics_share(const Statistics *statistics, int64_t weight) {
     return statistics->all.weight ? (double)weight / (double)statistics->all.weight : 0;
-}
-
-bool has_sampling_error(const Profile *profile) {
-    return profile->mode != MODE_MEMORY && !profile->unsampled;
-}
-
-double sampling_error(double share, int64_t samples) {
-    double count = (double)samples, z_squared = Z_95 * Z_95;
-    return Z_95 * sqrt(count * share * (1 - share) + z_squared / 4) / (count + z_squared);
-}
-
-double weight_error(const Tally *tally) {
-    return tally->count ? Z_95 * (double)tally->weight / sqrt((double)tally->count) : 0;
 }

@@ -26,7 +26,7 @@ export const BOTH_SERIES = "Both";
 const Z_95 = 1.96;
 
 /**
- * Half of Wilson's 95% interval, as sampling_error in client/views/statistics.c.
+ * Half of Wilson's 95% interval, as sampling_error in client/views/sampling_error.c.
  * @param {number} share
  * @param {number} samples
  */

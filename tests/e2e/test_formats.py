@@ -117,8 +117,8 @@ def test_folded_as_people_save_it(saved):
 
 
 def test_folded_of_other_tools():
-    spied = "<module> (a.py:9);f (a.py:3) 5\n<module> (a.py:9);f (a.py:4) 6\n<module> (a.py:9);<lambda> (a.py:1) 1\n"
-    spied += "<module> (a.py:9);<lambda> (a.py:2) 2\n 3\n"
+    spied = "<module> (a.py:9);f (a.py:3) 5\n<module> (a.py:9);f (a.py:4) 6\n"
+    spied += "<module> (a.py:9);<lambda> (a.py:1) 1\n<module> (a.py:9);<lambda> (a.py:2) 2\n 3\n"
     rows = json.loads(smolder("top", "-", "--json", input=spied).stdout)["functions"]
     assert [(row["name"], row["self"]) for row in rows[:4]] == [
         ("f", 11),
@@ -141,6 +141,7 @@ def whole_pprof(depth=1, values=(1, 1)):
 
 
 REFUSED = {
+    "it is empty": lambda: b"",
     "line 2: it must end in a space and a count, not in 'a;b'": lambda: b"a 1\na;b\n",
     "line 3: it must end in a space and a count, not in '-4'": lambda: b"a 1\n\nb -4\n",
     "line 1: it has a count but no stack": lambda: b"12\n",

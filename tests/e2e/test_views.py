@@ -184,7 +184,7 @@ def test_output_fits_the_terminal(tmp_path, command, columns):
     assert "解析" * 60 + r"\x1b]0;x\x07" in piped and "\x1b" not in piped
 
 
-SOURCE = "import os\n\ndef work(items):\n\tfor item in items:\n\t\tparse(item)\n\treturn 1\n\ndef other():\n\tpass\n"
+SOURCE = "import os\n\ndef work(items):\n\tfor item in items:\n\t\tparse(item)\n\treturn 1\n\nwork([])\n"
 
 
 def profile_of(source, path, **labels):

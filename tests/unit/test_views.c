@@ -186,6 +186,31 @@ static void test_views_keep_totals(void) {
     }
 }
 
+static bool stack_has(const Profile *profile, uint32_t node, uint32_t function) {
+    while (node != ROOT_NODE && profile_node(profile, node)->frame.function != function)
+        node = profile_node(profile, node)->parent;
+    return node != ROOT_NODE;
+}
+
+static void test_totals_equal_a_plain_count(void) {
+    for (guint32 seed = 0; seed < ROUNDS; seed++) {
+        g_autoptr(Profile) profile = random_profile(seed);
+        View view = {.frames = FRAMES_ALL, .memory = MEMORY_EVERYTHING};
+        g_autoptr(Statistics) statistics = statistics_new(profile, &view, GROUP_FUNCTION);
+        for (guint i = 0; i < statistics->rows->len; i++) {
+            const Row *row = &g_array_index(statistics->rows, Row, i);
+            int64_t total = 0;
+            for (guint j = 0; j < profile->samples->len; j++) {
+                const ProfileSample *sample = profile_sample(profile, j);
+                if (row->key.function == NO_FUNCTION ? sample->node == ROOT_NODE
+                                                     : stack_has(profile, sample->node, row->key.function))
+                    total += sample->count;
+            }
+            g_assert_cmpint(row->total.count, ==, total);
+        }
+    }
+}
+
 /* The stated error covers the true share in about 95% of experiments. */
 static void test_sampling_error(void) {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -230,6 +255,7 @@ int main(int argc, char **argv) {
     g_test_add_func("/profile/merge", test_merge_adds);
     g_test_add_func("/pprof/round-trip", test_pprof_keeps_everything);
     g_test_add_func("/views/totals", test_views_keep_totals);
+    g_test_add_func("/views/plain-count", test_totals_equal_a_plain_count);
     g_test_add_func("/views/sampling-error", test_sampling_error);
     g_test_add_func("/views/origins", test_origins);
     return g_test_run();
