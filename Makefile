@@ -11,7 +11,7 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool) \
 PKG_CONFIG ?= pkg-config
 
 DAEMON_PACKAGES := glib-2.0 jansson libbpf libelf libdw libsystemd sqlite3 zlib liblzma
-CLIENT_PACKAGES := glib-2.0 jansson libprotobuf-c zlib ncursesw libmicrohttpd libcurl
+CLIENT_PACKAGES := glib-2.0 jansson zlib ncursesw libmicrohttpd libcurl
 DAEMON_LIBS = $(shell $(PKG_CONFIG) --libs $(DAEMON_PACKAGES)) -liberty -lm
 CLIENT_LIBS = $(shell $(PKG_CONFIG) --libs $(CLIENT_PACKAGES)) -lm
 
