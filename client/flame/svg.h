@@ -5,6 +5,6 @@
 
 #include <stdio.h>
 
-#define SVG_MAX_NODES 20000
+#define SVG_MAX_NODES 10000
 
 void svg_write_graph(const Graph *graph, FILE *stream);
