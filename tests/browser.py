@@ -7,6 +7,7 @@ from harness import wait_until
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.select import Select
 
 ROW_PIXELS = 20
 
@@ -53,7 +54,9 @@ class Browser:
         """The URLs that were asked for since the last call."""
         events = (json.loads(entry["message"])["message"] for entry in self.driver.get_log("performance"))
         sent = (event["params"] for event in events if event["method"] == "Network.requestWillBeSent")
-        return [request["request"]["url"] for request in sent if request["documentURL"][:4] in ("file", "http")]
+        return [
+            request["request"]["url"] for request in sent if request["documentURL"][:4] in ("file", "http")
+        ]
 
     def find(self, selector):
         return self.driver.find_element(By.CSS_SELECTOR, selector)
@@ -65,19 +68,27 @@ class Browser:
         return self.run("return Object.fromEntries(new URLSearchParams(location.hash.slice(1)))")
 
     def box(self, selector):
-        return self.run("return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()", selector)
+        return self.run(
+            "return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()", selector
+        )
 
     def mouse(self, kind, x, y, **more):
-        self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {"type": f"mouse{kind}", "x": x, "y": y, **more})
+        self.driver.execute_cdp_cmd(
+            "Input.dispatchMouseEvent", {"type": f"mouse{kind}", "x": x, "y": y, **more}
+        )
 
     def place(self, row, across):
         """A point in the graph. Rows count from the top, or if negative from the bottom."""
         box = self.box(".sheet")
-        return box["x"] + across * box["width"], box["top" if row >= 0 else "bottom"] + (row + 0.5) * ROW_PIXELS
+        return box["x"] + across * box["width"], box["top" if row >= 0 else "bottom"] + (
+            row + 0.5
+        ) * ROW_PIXELS
 
     def hover(self, row, across):
         self.mouse("Moved", *self.place(row, across))
-        return self.text(".tooltip") if self.run("return !document.querySelector('.tooltip').hidden") else None
+        return (
+            self.text(".tooltip") if self.run("return !document.querySelector('.tooltip').hidden") else None
+        )
 
     def click_at(self, x, y, times=1):
         for count in range(1, times + 1):
@@ -91,6 +102,10 @@ class Browser:
     def push(self, label):
         script = "return [...document.querySelectorAll('button')].find((b) => b.textContent === arguments[0])"
         self.run(script, label).click()
+        self.settle()
+
+    def choose(self, selector, value):
+        Select(self.find(selector)).select_by_value(value)
         self.settle()
 
     def drag(self, selector, start, end):
@@ -109,6 +124,9 @@ class Browser:
         """The canvas's colour at the top of a frame, where no text is, as #rrggbb and an opacity."""
         x, y = self.place(row, across)
         box = self.box(".sheet canvas")
-        script = "return [...document.querySelector('.sheet canvas').getContext('2d').getImageData(...arguments).data]"
-        *colour, opacity = self.run(script, x - box["x"], y - box["y"] - ROW_PIXELS / 2 + 1, 1, 1)
+        script = """
+            const copy = new OffscreenCanvas(1, 1).getContext("2d");
+            copy.drawImage(document.querySelector(".sheet canvas"), -arguments[0], -arguments[1]);
+            return [...copy.getImageData(0, 0, 1, 1).data];"""
+        *colour, opacity = self.run(script, int(x - box["x"]), int(y - box["y"] - ROW_PIXELS / 2) + 2)
         return "#" + bytes(colour).hex(), opacity / 255

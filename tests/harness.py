@@ -1,5 +1,6 @@
 """Starts Smolder and the programs that it profiles, confined to a cgroup of their own."""
 
+import contextlib
 import functools
 import glob
 import json
@@ -39,6 +40,18 @@ def line_with(workload, text):
     lines = (WORKLOADS / workload).read_text().splitlines()
     [number] = [number for number, line in enumerate(lines, 1) if text in line]
     return number
+
+
+@contextlib.contextmanager
+def web_server(*arguments):
+    """Runs `smolder web`, and gives the address that it prints."""
+    command = [BUILD / "smolder", "web", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            process.terminate()
+    assert process.returncode == 0
 
 
 def parse_folded(text):

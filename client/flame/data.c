@@ -2,6 +2,7 @@
 #include "client/flame/data.h"
 
 #include "client/flame/palette.h"
+#include "client/views/statistics.h"
 
 #include <string.h>
 
@@ -102,7 +103,7 @@ void graph_write_data(const Graph *graph, FILE *stream) {
                                                 : "nanoseconds");
     write_string(stream, ",\"root\":", graph->root_at_bottom ? "bottom" : "top");
     fprintf(stream, ",\"isComparison\":%s,\"isSampled\":%s", boolean(graph->is_comparison),
-            boolean(graph_is_sampled(graph)));
+            boolean(has_sampling_error(profile)));
     write_paints(stream, "paints", paint_of_frame, 0, PAINT_COUNT - 1);
     write_paints(stream, "changePaints", paint_of_change, -CHANGE_STEPS, CHANGE_STEPS);
     write_frames(graph, stream);

@@ -37,11 +37,11 @@ static void add_series(Profile *into, const Profile *from, const Profile *later)
 }
 
 /* One profile with the samples of `first`, then those of `second`. */
-static Profile *join(const Profile *first, const Profile *second, bool by_identity) {
+static Profile *join(const Profile *first, const Profile *second, bool are_two_runs) {
     Profile *joined = profile_new(second->mode);
     joined->has_values = first->has_values && second->has_values;
     joined->unsampled = first->unsampled || second->unsampled;
-    add_series(joined, first, by_identity ? second : NULL);
+    add_series(joined, first, are_two_runs ? second : NULL);
     add_series(joined, second, NULL);
     return joined;
 }

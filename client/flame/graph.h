@@ -56,11 +56,6 @@ Graph *graph_new(const Profile *before, const Profile *profile, const View *view
 void graph_free(Graph *graph);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Graph, graph_free)
 
-/* Whether its numbers have a sampling error. Memory is counted. */
-static inline bool graph_is_sampled(const Graph *graph) {
-    return graph->profile->mode != MODE_MEMORY && !graph->profile->unsampled;
-}
-
 static inline const GraphNode *graph_node(const Graph *graph, uint32_t index) {
     return &g_array_index(graph->nodes, GraphNode, index);
 }

@@ -10,7 +10,8 @@ typedef struct {
 
 /* A frame's paint is its Origin, or one of these. */
 enum {
-    PAINT_CPU_WAIT = ORIGIN_COUNT,
+    PAINT_RUNNING = ORIGIN_COUNT,
+    PAINT_CPU_WAIT,
     PAINT_GIL_WAIT,
     PAINT_BLOCKED,
     PAINT_COUNT,

@@ -78,11 +78,9 @@ static bool is_visible(const Picture *picture, uint32_t node) {
 static int change_step(const Picture *picture, const Box *box) {
     Amount before = box->totals[0], after = box->totals[1];
     double change = (double)(after.weight - before.weight);
-    double error = !graph_is_sampled(picture->graph)
-                       ? 0
-                       : 1.96 * hypot((double)before.weight / sqrt((double)MAX(before.count, 1)),
-                                      (double)after.weight / sqrt((double)MAX(after.count, 1)));
-    if (ABS(change) <= error)
+    double error = hypot(weight_error(&(Tally){.count = before.count, .weight = before.weight}),
+                         weight_error(&(Tally){.count = after.count, .weight = after.weight}));
+    if (ABS(change) <= (has_sampling_error(picture->graph->profile) ? error : 0))
         return 0;
     double part = ABS(change) / (double)MAX(before.weight, after.weight);
     return (change > 0 ? 1 : -1) * (part < 0.25 ? 1 : part < 0.6 ? 2 : 3);
@@ -125,6 +123,13 @@ static void write_text(FILE *stream, const char *text, int columns) {
     fputs(fits ? "" : "…", stream);
 }
 
+/* A method that does not fit loses its class first, as `shortened` in client/web/canvas.js. */
+static void write_name(FILE *stream, const char *name, int columns) {
+    const char *dot = strrchr(name, '.');
+    bool drops_class = dot && *terminal_text_fit(name, columns) && g_ascii_isupper(name[*name == '_']);
+    write_text(stream, drops_class ? dot : name, columns);
+}
+
 /* The name, then the amount and the place as far as there is room. */
 static void write_label(FILE *stream, const GraphFrame *frame, const char *amount, int left, int top,
                         int width) {
@@ -133,7 +138,7 @@ static void write_label(FILE *stream, const GraphFrame *frame, const char *amoun
         return;
     int spare = columns - terminal_text_width(frame->function->name) - terminal_text_width(amount) - 2;
     fprintf(stream, "<text x=\"%d\" y=\"%d\">", left + LABEL_MARGIN, baseline);
-    write_text(stream, frame->function->name, columns);
+    write_name(stream, frame->function->name, columns);
     if (*frame->place && spare > terminal_text_width(frame->place)) {
         fputs("<tspan dx=\"7\" fill-opacity=\".68\">", stream);
         write_text(stream, frame->place, spare);

@@ -18,6 +18,16 @@ const FADED = 0.3;
  * @property {Int32Array | null} matchesBefore During a search, for each node, how many before it match.
  */
 
+/**
+ * A method that does not fit loses its class first.
+ * @param {string} name
+ * @param {number} cells
+ */
+function shortened(name, cells) {
+    const text = name.length > cells ? name.replace(/^_?[A-Z].*\./, ".") : name;
+    return text.length > cells ? `${[...text.slice(0, 2 * cells)].slice(0, cells - 1).join("")}…` : text;
+}
+
 export class FlameCanvas {
     #canvas = element("canvas");
     #sheet = element("div", { class: "sheet" }, this.#canvas);
@@ -215,10 +225,8 @@ export class FlameCanvas {
         const room = width - 2 * LABEL_MARGIN;
         const cells = Math.floor(room / this.#characterWidth);
         const middle = top + ROW / 2;
-        const text =
-            name.length <= cells ? name : `${[...name.slice(0, 2 * cells)].slice(0, cells - 1).join("")}…`;
         context.globalAlpha = opacity;
-        context.fillText(text, left + LABEL_MARGIN, middle, room);
+        context.fillText(shortened(name, cells), left + LABEL_MARGIN, middle, room);
         if (name.length + amount.length + 2 > cells) return;
         const used = context.measureText(name).width + this.#characterWidth;
         const amountWidth = amount.length * this.#characterWidth;

@@ -67,7 +67,7 @@ export function legendContent(graph, theme) {
     const { data, tree } = graph;
     /** @type {(paint: import("./graph.js").Paint, note?: string) => HTMLElement} */
     const entry = (paint, note = "") =>
-        element("span", {}, swatch(paint[theme]), paint.name, element("b", {}, note));
+        element("span", {}, swatch(paint[theme]), `${paint.name} `, element("b", {}, note));
     if (data.isComparison) return data.changePaints.map((paint) => entry(paint));
     /** @type {number[]} */
     const weights = [];
@@ -77,18 +77,20 @@ export function legendContent(graph, theme) {
         const { paint } = graph.frame(node);
         if (own || (node > 0 && tree.widths[node])) weights[paint] = (weights[paint] ?? 0) + own;
     }
-    return weights.flatMap((weight, paint) =>
+    const entries = weights.flatMap((weight, paint) =>
         entry(data.paints[paint], graph.showsCallers ? "" : formatShare(weight / graph.wholeWidth)),
     );
+    const caution = "The narrowest frames are merged, so these shares and the callers view may be too low.";
+    return graph.isPartial ? [...entries, element("span", {}, caution)] : entries;
 }
 
 /**
  * The share of the stacks that hold a match. Each counts once, however many matches it holds.
  * @param {ShownGraph} graph
  * @param {number[]} found The outermost matches.
- * @param {boolean} isPartial Whether more matches may hide among frames that the graph left out.
  */
-export function searchSummary(graph, found, isPartial) {
+export function searchSummary(graph, found) {
+    const { isPartial } = graph;
     if (!found.length) return isPartial ? "No match among the frames kept" : "No match";
     const parts = graph.series.map((series) => {
         const weight = found.reduce((sum, node) => sum + graph.tree.totals[2 * series][node], 0);

@@ -23,6 +23,7 @@ import { Tree, callersOf, frameLabel, stackHashes, withFramesOnly } from "./tree
  */
 
 export const BOTH_SERIES = "Both";
+const NARROWER_FRAMES = "[narrower frames]";
 const Z_95 = 1.96;
 
 /**
@@ -48,6 +49,7 @@ export class Graph {
         this.frames = data.frames.map(([name, place, paint, role, file, line]) => {
             return { name, place, paint, role, file, line };
         });
+        this.isPartial = this.frames.some((frame) => frame.name === NARROWER_FRAMES);
         const names = data.series.map((series) => series.name);
         const usual = data.series.filter((series) => series.shown).map((series) => series.name);
         this.seriesChoices = names.length > 1 ? [...names, BOTH_SERIES] : [];

@@ -6,7 +6,6 @@ import { Graph } from "./graph.js";
 import { afterArrow, keyList } from "./keys.js";
 import { frameLabel, matchingFrames } from "./tree.js";
 
-const NARROWER_FRAMES = "[narrower frames]";
 const TOOLTIP_DISTANCE = 14;
 
 export class Viewer {
@@ -138,8 +137,7 @@ export class Viewer {
         this.#found = (rootMatches ? [0] : tree.outermost((frame) => matches[frame]))
             .filter((node) => tree.widths[node] > 0)
             .sort((left, right) => tree.widths[right] - tree.widths[left]);
-        const isPartial = graph.frames.some((frame) => frame.name === NARROWER_FRAMES);
-        this.#matched.textContent = searchSummary(graph, this.#found, isPartial);
+        this.#matched.textContent = searchSummary(graph, this.#found);
         const matchesBefore = new Int32Array(tree.ends[0] + 1);
         for (let node = 0; node < tree.ends[0]; node++)
             matchesBefore[node + 1] =

@@ -36,7 +36,11 @@ def scattered_stacks(numbers):
 def flat_stacks(numbers):
     """Shallow stacks that each end in a name of their own."""
     while True:
-        yield ["main", f"group_{numbers.randrange(200)}", f"leaf_{numbers.getrandbits(32):x} (generated.py:1)"]
+        yield [
+            "main",
+            f"group_{numbers.randrange(200)}",
+            f"leaf_{numbers.getrandbits(32):x} (generated.py:1)",
+        ]
 
 
 SHAPES = {"program": program_stacks, "scattered": scattered_stacks, "flat": flat_stacks}
@@ -67,7 +71,9 @@ def compare(shape, count, factor):
         if inferno:
             theirs, svg = rig.time_command(inferno, path), ours["svg"]
             rig.show_peer("inferno-flamegraph", theirs.seconds * 1000, svg.seconds * 1000, "ms", factor)
-            rig.show_peer("inferno-flamegraph, peak memory", theirs.peak_mib, svg.peak_mib, "MiB", factor and 1)
+            rig.show_peer(
+                "inferno-flamegraph, peak memory", theirs.peak_mib, svg.peak_mib, "MiB", factor and 1
+            )
 
 
 def bench_program():
