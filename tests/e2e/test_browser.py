@@ -52,7 +52,8 @@ def show(page, tmp_path):
 def test_tooltip_zoom_and_search(page, show, kind):
     show(kind=kind)
     assert page.hover(2, 0.3) == (
-        "parse own code · main.py:10 Total 6.00 s 60.0% ± 3.0% 600 samples Self 1.00 s 10.0% ± 1.9% 100 samples"
+        "parse own code · main.py:10 "
+        "Total 6.00 s 60.0% ± 3.0% 600 samples Self 1.00 s 10.0% ± 1.9% 100 samples"
     )
     assert page.hover(3, 0.55) is None
     page.click(2, 0.8)

@@ -1,4 +1,5 @@
 /* Fuzzes the readers of folded text and pprof, and the views and writers with whatever those accept. */
+#include "client/flame/flame.h"
 #include "client/formats/folded.h"
 #include "client/formats/pprof.h"
 #include "client/formats/pstats.h"
@@ -27,9 +28,10 @@ static void show(const Profile *profile, size_t choices) {
     (void)lines_print(profile, &(LinesOptions){.view = view, .limit = 2}, &terminal, NULL);
     g_autoptr(json_t) report = top_json(profile, &options);
     g_assert_nonnull(report);
-    FormatWriter *writers[] = {folded_write, speedscope_write, pstats_write};
+    FormatWriter *writers[] = {folded_write, speedscope_write, pstats_write, flame_write_svg};
     for (size_t i = 0; i < G_N_ELEMENTS(writers); i++)
         (void)writers[i](sink, profile, &view, NULL);
+    (void)flame_write_comparison(sink, flame_choose_format("svg", NULL, NULL), profile, profile, &view, NULL);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
