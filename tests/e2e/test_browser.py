@@ -1,6 +1,8 @@
 """The HTML file, the SVG file and the web page, in one headless Chromium."""
 
+import base64
 import importlib.util
+import os
 import shutil
 
 import pytest
@@ -204,3 +206,16 @@ def test_web_page_of_a_file_leads_to_source_and_downloads(page, tmp_path):
             == f"work ({source}:1) 100\n"
         )
         assert all(each.startswith((url.partition("?")[0], "data:")) for each in page.requests())
+
+
+def test_speedscope_reads_our_export(chromium, tmp_path):
+    release = os.environ.get("SPEEDSCOPE")
+    require(release, "needs SPEEDSCOPE, the folder of speedscope's npm package")
+    exported = smolder("export", save(tmp_path / "p.pb.gz", SAMPLES), "--format=speedscope").stdout
+    loader = tmp_path / "load.js"
+    loader.write_text(f"speedscope.loadFileFromBase64('p.json', '{base64.b64encode(exported.encode()).decode()}')")
+    chromium.driver.get(f"file://{release}/dist/release/index.html#localProfilePath={loader}&view=sandwich")
+    rows = "return [...document.querySelectorAll('tr')].map((row) => row.innerText.split(/\\s+/).join(' ').trim())"
+    wait_until(lambda: len(chromium.run(rows)) > 1, "speedscope's table")
+    assert {"10.00s (100%) 0.00ns (<0.01%) main", "6.00s (60%) 6.00s (60%) loads"} <= set(chromium.run(rows))
+    chromium.complaints()  # Those are speedscope's own.

@@ -4,11 +4,23 @@
 #include "client/formats/pprof.h"
 #include "client/formats/pstats.h"
 #include "client/formats/speedscope.h"
+#include "client/views/access.h"
 #include "client/views/diff.h"
 #include "client/views/lines.h"
 #include "include/cleanup.h"
 
+#include <sys/mman.h>
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Replaces the real one, so that no input reaches a file: the path itself serves as the source. */
+int open_as_user(G_GNUC_UNUSED int root, const char *path, G_GNUC_UNUSED int64_t uid,
+                 G_GNUC_UNUSED int64_t gid) {
+    int file = memfd_create("source", MFD_CLOEXEC);
+    dprintf(file, "def f():\r\n\t%s\n\n\treturn\xff\rf()", path);
+    (void)lseek(file, 0, SEEK_SET);
+    return file;
+}
 
 static Profile *read_bytes(const void *data, size_t size) {
     g_autoptr(FILE) stream = fmemopen((void *)data, size, "r");
@@ -39,8 +51,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     g_autoptr(Profile) profile = read_bytes(data, size);
     if (!profile)
         return 0;
-    /* Owned by no one, so that the paths in it reach only what anyone may read. */
-    profile->file_uid = profile->file_gid = 65534;
     show(profile, size);
     g_autoptr(GBytes) saved = pprof_encode(profile, 0);
     profile_free(read_bytes(g_bytes_get_data(saved, NULL), g_bytes_get_size(saved)));
