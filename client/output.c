@@ -20,14 +20,36 @@ static bool attach(Output *output, Descriptor *descriptor, GError **error) {
     return true;
 }
 
+static char *temporary_path_beside(const char *path) {
+    g_autofree char *directory = g_path_get_dirname(path);
+    g_autofree char *unique = g_uuid_string_random();
+    return g_strdup_printf("%s/.smolder-%s", directory, unique);
+}
+
+/* A file without a name leaves nothing behind even if we are killed. NFS, for one, has no such files. */
+static int create_temporary(Output *output, mode_t mode) {
+    g_autofree char *directory = g_path_get_dirname(output->path);
+    int descriptor = open(directory, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+    output->replaces = true;
+    if (descriptor >= 0 || errno != EOPNOTSUPP)
+        return descriptor;
+    output->temporary_path = temporary_path_beside(output->path);
+    return open(output->temporary_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
+}
+
+static bool name_temporary(Output *output) {
+    if (output->temporary_path)
+        return true;
+    output->temporary_path = temporary_path_beside(output->path);
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fileno(output->stream));
+    return linkat(AT_FDCWD, link, AT_FDCWD, output->temporary_path, AT_SYMLINK_FOLLOW) == 0;
+}
+
 /* `old` is the file to be replaced, or NULL. */
 static bool open_temporary(Output *output, const struct stat *old, GError **error) {
-    g_autofree char *directory = g_path_get_dirname(output->path);
-    g_autofree char *temporary = g_build_filename(directory, ".smolder-XXXXXX", NULL);
-    g_auto(Descriptor) descriptor = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, old ? 0600 : 0666);
+    g_auto(Descriptor) descriptor = create_temporary(output, old ? 0600 : 0666);
     if (descriptor < 0)
         return fail_errno(error, "cannot write %s", output->path);
-    output->temporary_path = g_steal_pointer(&temporary);
     if (old) {
         /* Only root may give a file away. Under another group, the old group's rights would be a gift. */
         bool same_group = fchown(descriptor, old->st_uid, old->st_gid) == 0 ||
@@ -74,9 +96,10 @@ Output *output_open(const char *path, GError **error) {
 bool output_commit(Output *output, GError **error) {
     if (fflush(output->stream) != 0 || ferror(output->stream))
         return fail_errno(error, "cannot write %s", output->path);
-    if (!output->temporary_path)
+    if (!output->replaces)
         return true;
-    if (fdatasync(fileno(output->stream)) != 0 || rename(output->temporary_path, output->path) != 0)
+    if (fdatasync(fileno(output->stream)) != 0 || !name_temporary(output) ||
+        rename(output->temporary_path, output->path) != 0)
         return fail_errno(error, "cannot write %s", output->path);
     g_clear_pointer(&output->temporary_path, g_free);
     return true;

@@ -8,6 +8,7 @@
 typedef struct {
     FILE *stream; /* Write here; output_commit reports any failure. */
     char *path, *temporary_path;
+    bool replaces; /* The stream is a temporary file. */
 } Output;
 
 /* NULL and "-" are standard output. Devices and pipes are written directly. */

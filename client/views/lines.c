@@ -22,6 +22,8 @@ typedef struct {
 typedef struct {
     const Function *function;
     const Row *row;
+    const Row *sampled; /* Those of its lines, in order. */
+    guint sampled_count;
     char *note;
     GArray *lines; /* ListedLine, in order. */
 } Listing;
@@ -93,7 +95,13 @@ static uint32_t find_end(const Source *source, uint32_t first, uint32_t last_sam
     return end;
 }
 
-static void fill_listing(Listing *listing, const Source *source, const Row *rows, guint count) {
+static void fill_listing(Listing *listing, const Source *source) {
+    const Row *rows = listing->sampled;
+    guint count = listing->sampled_count;
+    listing->note = g_strdup(source->note);
+    if (!listing->note && rows[count - 1].key.line > source->starts->len)
+        listing->note = g_strdup("The file is shorter than the code that ran: it must have changed.");
+
     uint32_t first = listing->function->first_line ? listing->function->first_line : rows[0].key.line;
     uint32_t end = MIN(find_end(source, first, rows[count - 1].key.line), source->starts->len);
     uint32_t context = end < first + MAX_LINES_SHOWN_WHOLE ? MAX_LINES_SHOWN_WHOLE : CONTEXT_LINES;
@@ -127,20 +135,38 @@ static const Row *find_rows(const GArray *rows, uint32_t function, guint *count)
     return *count ? &g_array_index(rows, Row, low) : NULL;
 }
 
+static int compare_files(const void *one, const void *other) {
+    const Listing *first = *(const Listing *const *)one, *second = *(const Listing *const *)other;
+    int order = strcmp(first->function->file, second->function->file);
+    return order ? order : COMPARE(first->row->process, second->row->process);
+}
+
+/* Goes file by file, so that each is read once and one is held at a time. */
+static void fill_listings(const Listings *listings) {
+    g_autoptr(GPtrArray) order = g_ptr_array_new();
+    for (guint i = 0; i < listings->listings->len; i++)
+        g_ptr_array_add(order, &g_array_index(listings->listings, Listing, i));
+    g_ptr_array_sort(order, compare_files);
+    g_autoptr(Source) source = NULL;
+    for (guint i = 0; i < order->len; i++) {
+        Listing *listing = order->pdata[i];
+        if (i == 0 ||
+            compare_files((const void *)&order->pdata[i - 1], (const void *)&order->pdata[i]) != 0) {
+            g_clear_pointer(&source, source_free);
+            source =
+                source_read(listings->functions->profile, listing->row->process, listing->function->file);
+        }
+        fill_listing(listing, source);
+    }
+}
+
 static void add_listing(Listings *listings, const Row *row) {
-    const Profile *profile = listings->functions->profile;
-    guint count;
-    const Row *rows = find_rows(listings->lines->rows, row->key.function, &count);
-    if (count == 0) /* Its calls were counted, but it was never sampled. */
+    Listing listing = {.function = statistics_function(listings->functions, row->key.function), .row = row};
+    listing.sampled = find_rows(listings->lines->rows, row->key.function, &listing.sampled_count);
+    if (!listing.sampled) /* Its calls were counted, but it was never sampled. */
         return;
-    Listing listing = {profile_function(profile, row->key.function), row, NULL,
-                       g_array_new(FALSE, FALSE, sizeof(ListedLine))};
+    listing.lines = g_array_new(FALSE, FALSE, sizeof(ListedLine));
     g_array_set_clear_func(listing.lines, clear_line);
-    g_autoptr(Source) source = source_read(profile, row->process, listing.function->file);
-    listing.note = g_strdup(source->note);
-    if (!listing.note && rows[count - 1].key.line > source->starts->len)
-        listing.note = g_strdup("The file is shorter than the code that ran: it must have changed.");
-    fill_listing(&listing, source, rows, count);
     g_array_append_val(listings->listings, listing);
 }
 
@@ -184,6 +210,7 @@ static bool listings_init(Listings *listings, const Profile *profile, const Line
         else
             add_listing(listings, row);
     }
+    fill_listings(listings);
     if (listings->listings->len || (!options->function && !options->file))
         return true;
     return fail(error, ERROR_NOT_FOUND,

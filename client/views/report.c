@@ -88,7 +88,9 @@ void report_print_cautions(const Statistics *statistics, const Terminal *termina
     }
     if (profile->gaps->len > MAX_GAPS_LISTED)
         terminal_line(terminal, STYLE_YELLOW, "There are %u such gaps in all.", profile->gaps->len);
-    if (statistics->all.count == 0 && profile->mode == MODE_CPU && !statistics->view.gil)
+    if (statistics->view.gil && !knows_of_gil(statistics) && statistics->all.count == 0)
+        terminal_line(terminal, STYLE_YELLOW, "This profile does not say which samples held the GIL.");
+    else if (statistics->all.count == 0 && profile->mode == MODE_CPU && !statistics->view.gil)
         terminal_line(
             terminal, STYLE_YELLOW,
             "Nothing was seen on a CPU. `smolder record PID --mode wall` shows where a process waits.");

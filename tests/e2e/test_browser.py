@@ -213,9 +213,10 @@ def test_speedscope_reads_our_export(chromium, tmp_path):
     require(release, "needs SPEEDSCOPE, the folder of speedscope's npm package")
     exported = smolder("export", save(tmp_path / "p.pb.gz", SAMPLES), "--format=speedscope").stdout
     loader = tmp_path / "load.js"
-    loader.write_text(f"speedscope.loadFileFromBase64('p.json', '{base64.b64encode(exported.encode()).decode()}')")
+    encoded = base64.b64encode(exported.encode()).decode()
+    loader.write_text(f"speedscope.loadFileFromBase64('p.json', '{encoded}')")
     chromium.driver.get(f"file://{release}/dist/release/index.html#localProfilePath={loader}&view=sandwich")
-    rows = "return [...document.querySelectorAll('tr')].map((row) => row.innerText.split(/\\s+/).join(' ').trim())"
+    rows = "return [...document.querySelectorAll('tr')].map((r) => r.innerText.replace(/\\s+/g, ' ').trim())"
     wait_until(lambda: len(chromium.run(rows)) > 1, "speedscope's table")
     assert {"10.00s (100%) 0.00ns (<0.01%) main", "6.00s (60%) 6.00s (60%) loads"} <= set(chromium.run(rows))
     chromium.complaints()  # Those are speedscope's own.

@@ -197,6 +197,17 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, name):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "old"}
 
 
+def test_a_killed_write_leaves_nothing(tmp_path):
+    def die_at_40_bytes():
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (40, 40))
+
+    result = smolder(
+        "export", "-", "-o", tmp_path / "a.folded", input=CLEAN, check=False, preexec_fn=die_at_40_bytes
+    )
+    assert (result.returncode, list(tmp_path.iterdir())) == (-signal.SIGXFSZ, [])
+
+
 def test_links_modes_pipes_and_devices(tmp_path):
     real, link = tmp_path / "real", tmp_path / "link.folded"
     real.write_text("old")
