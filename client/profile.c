@@ -90,12 +90,29 @@ const char *profile_add_string(Profile *profile, const char *text) {
     return g_array_index(list, const char *, position);
 }
 
+static void reindex_functions(Profile *profile) {
+    g_autoptr(GArray) functions = profile->functions;
+    profile->functions = new_array(Function);
+    for (guint i = 0; i < functions->len; i++)
+        index_intern(&profile->index->functions, profile->functions, &g_array_index(functions, Function, i),
+                     sizeof(Function));
+}
+
 uint32_t profile_add_function(Profile *profile, const Function *function) {
     Function key = *function;
     key.name = profile_add_string(profile, key.name);
     key.file = profile_add_string(profile, key.file);
     key.object = profile_add_string(profile, key.object);
+    if (profile->index->functions.count < profile->functions->len)
+        reindex_functions(profile);
     return index_intern(&profile->index->functions, profile->functions, &key, sizeof key);
+}
+
+void profile_set_first_lines(Profile *profile, const uint32_t *first_lines) {
+    for (guint i = 0; i < profile->functions->len; i++)
+        g_array_index(profile->functions, Function, i).first_line = first_lines[i];
+    index_clear(
+        &profile->index->functions); /* Most profiles get no more functions, and never need it again. */
 }
 
 uint32_t profile_add_marker(Profile *profile, const char *name) {

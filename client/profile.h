@@ -86,6 +86,9 @@ uint32_t profile_add_node(Profile *profile, uint32_t parent, Frame frame);
 uint32_t profile_add_process(Profile *profile, const ProfileProcess *process);
 uint32_t profile_add_context(Profile *profile, const SampleContext *context);
 
+/* Gives every function its line from the array. They must stay distinct. */
+void profile_set_first_lines(Profile *profile, const uint32_t *first_lines);
+
 void profile_add_sample(Profile *profile, const ProfileSample *sample);
 void profile_merge(Profile *into, const Profile *from);
 

@@ -5,6 +5,7 @@
 #include "client/views/names.h"
 
 #define MAX_DECIMALS 6
+#define MAX_CACHED_LABELS 50000
 #define UTF8_MARK "\xef\xbb\xbf"
 
 typedef struct {
@@ -16,11 +17,11 @@ typedef struct {
 typedef struct {
     Profile *profile;
     GStringChunk *label_text;
-    GArray *labels; /* Label: each is parsed once. */
-    /* Function. Tools write either the line of the `def` or the line being run, so a function is known by its
-     * name and file, and its first line is the lowest seen. They join the profile once that is known. */
-    GArray *function_keys, *first_lines;
-    Index label_index, function_index;
+    GArray *labels; /* Label: those parsed lately. */
+    /* Tools write either the line of the `def` or the line being run, so a function is known by its
+     * name and file, and its first line is the lowest seen. */
+    GArray *first_lines;
+    Index label_index;
     int decimals; /* All counts are scaled by ten to this power, so that fractions keep their shares. */
     int64_t total, line_number;
 } Reader;
@@ -29,10 +30,8 @@ static void reader_clear(Reader *reader) {
     profile_free(reader->profile);
     g_string_chunk_free(reader->label_text);
     g_array_unref(reader->labels);
-    g_array_unref(reader->function_keys);
     g_array_unref(reader->first_lines);
     index_clear(&reader->label_index);
-    index_clear(&reader->function_index);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reader, reader_clear)
 
@@ -43,11 +42,8 @@ static Frame parse_frame(Reader *reader, const Label *label) {
     /* Only its line tells one lambda or comprehension from the next. */
     bool anonymous = g_str_has_suffix(key.name, ">") && !g_str_equal(key.name, "<module>");
     key.first_line = anonymous ? line : 0;
-    key.name = profile_add_string(reader->profile, key.name);
-    key.file = profile_add_string(reader->profile, key.file);
-    key.object = profile_add_string(reader->profile, key.object);
-    uint32_t function = index_intern(&reader->function_index, reader->function_keys, &key, sizeof key);
-    g_array_set_size(reader->first_lines, reader->function_keys->len);
+    uint32_t function = profile_add_function(reader->profile, &key);
+    g_array_set_size(reader->first_lines, reader->profile->functions->len);
     uint32_t *first_line = &g_array_index(reader->first_lines, uint32_t, function);
     if (line && (!*first_line || line < *first_line))
         *first_line = line;
@@ -62,7 +58,7 @@ static bool same_label(const void *element, const void *key, G_GNUC_UNUSED size_
 static bool add_label(Reader *reader, Label label, GError **error) {
     if (label.length > MAX_LABEL_BYTES)
         return fail(error, ERROR_LIMIT, "a frame is longer than the limit of %d bytes", MAX_LABEL_BYTES);
-    if (reader->labels->len >= MAX_ENTRIES)
+    if (reader->profile->functions->len >= MAX_ENTRIES)
         return fail(error, ERROR_LIMIT, "it has more than the limit of %d distinct frames", MAX_ENTRIES);
     if (memchr(label.text, '\0', label.length) || memchr(label.text, '\r', label.length))
         return fail(error, ERROR_FAILED, "a frame holds a zero byte or a carriage return");
@@ -73,6 +69,11 @@ static bool add_label(Reader *reader, Label label, GError **error) {
 }
 
 static bool read_stack(Reader *reader, const char *text, const char *end, uint32_t *leaf, GError **error) {
+    if (reader->labels->len > MAX_CACHED_LABELS) { /* Most of so many never come again. */
+        g_array_set_size(reader->labels, 0);
+        g_string_chunk_clear(reader->label_text);
+        index_clear(&reader->label_index);
+    }
     uint32_t node = ROOT_NODE;
     for (int depth = 0; text < end; depth++) {
         if (depth == MAX_DEPTH)
@@ -194,7 +195,6 @@ Profile *folded_read(Input *input, GError **error) {
         .profile = profile_new(MODE_CPU),
         .label_text = g_string_chunk_new(MAX_LABEL_BYTES),
         .labels = g_array_new(FALSE, FALSE, sizeof(Label)),
-        .function_keys = g_array_new(FALSE, FALSE, sizeof(Function)),
         .first_lines = g_array_new(FALSE, TRUE, sizeof(uint32_t)),
     };
     reader.profile->has_values = false;
@@ -209,10 +209,6 @@ Profile *folded_read(Input *input, GError **error) {
         if (!input_read_more(input, error))
             return NULL;
     }
-    for (guint i = 0; i < reader.function_keys->len; i++) {
-        Function function = g_array_index(reader.function_keys, Function, i);
-        function.first_line = g_array_index(reader.first_lines, uint32_t, i);
-        profile_add_function(reader.profile, &function);
-    }
+    profile_set_first_lines(reader.profile, (const uint32_t *)reader.first_lines->data);
     return g_steal_pointer(&reader.profile);
 }
