@@ -119,16 +119,43 @@ uint32_t profile_add_marker(Profile *profile, const char *name) {
     return profile_add_function(profile, &(Function){.kind = KIND_MARKER, .name = name});
 }
 
-/* A child that directly follows its parent is found there, and stays out of the index. Stacks are added from
- * the root, so that holds for nearly all nodes: the index has about one entry a stack, not one a frame. */
+static bool same_node(const void *element, const void *key, G_GNUC_UNUSED size_t size) {
+    const Node *one = element, *other = key;
+    return one->parent == other->parent && one->frame.function == other->frame.function &&
+           one->frame.line == other->frame.line;
+}
+
+/* The node's number, or the next free one. A child that directly follows its parent is found there, and stays
+ * out of the index. Stacks are added from the root, so that holds for nearly all nodes: the index has about
+ * one entry a stack, not one a frame. */
+static inline uint32_t find_node(Profile *profile, Node node) {
+    uint32_t next = node.parent + 1;
+    if (next == profile->nodes->len || same_node(profile_node(profile, next), &node, sizeof node))
+        return next;
+    /* Hashing the struct's bytes would wait for its three stores to reach memory. */
+    uint64_t frame = (uint64_t)node.frame.function << 32 | node.frame.line;
+    uint32_t hash = (uint32_t)XXH3_64bits_withSeed(&frame, sizeof frame, node.parent);
+    return index_find(&profile->index->nodes, profile->nodes, sizeof node, hash, same_node, &node);
+}
+
+void profile_add_nodes(Profile *profile, uint32_t parent, const Frame *frames, uint32_t count,
+                       uint32_t *nodes) {
+    uint32_t first_new = profile->nodes->len, at = 0;
+    for (; at < count && (nodes[at] = find_node(profile, (Node){parent, frames[at]})) < first_new; at++)
+        parent = nodes[at];
+    if (at == count)
+        return;
+    g_array_set_size(profile->nodes, first_new + count - at); /* All below a new node is new. */
+    for (uint32_t node = first_new; at < count; at++, node++) {
+        g_array_index(profile->nodes, Node, node) = (Node){parent, frames[at]};
+        parent = nodes[at] = node;
+    }
+}
+
 uint32_t profile_add_node(Profile *profile, uint32_t parent, Frame frame) {
-    Node node = {parent, frame};
-    uint32_t next = parent + 1;
-    if (next == profile->nodes->len)
-        g_array_append_val(profile->nodes, node);
-    else if (memcmp(profile_node(profile, next), &node, sizeof node) != 0)
-        return index_intern(&profile->index->nodes, profile->nodes, &node, sizeof node);
-    return next;
+    uint32_t node;
+    profile_add_nodes(profile, parent, &frame, 1, &node);
+    return node;
 }
 
 uint32_t profile_add_process(Profile *profile, const ProfileProcess *process) {

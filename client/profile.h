@@ -86,6 +86,9 @@ uint32_t profile_add_node(Profile *profile, uint32_t parent, Frame frame);
 uint32_t profile_add_process(Profile *profile, const ProfileProcess *process);
 uint32_t profile_add_context(Profile *profile, const SampleContext *context);
 
+/* Adds `count` frames, each below the one before it, and puts their nodes in `nodes`. */
+void profile_add_nodes(Profile *profile, uint32_t parent, const Frame *frames, uint32_t count,
+                       uint32_t *nodes);
 /* Gives every function its line from the array. They must stay distinct. */
 void profile_set_first_lines(Profile *profile, const uint32_t *first_lines);
 

@@ -61,7 +61,7 @@ bool target_resolve(Target *target, const char *argument, GError **error) {
 
 Profile *target_read(const Target *target, const char *socket_path, bool by_thread, GError **error) {
     if (target->path)
-        return format_load(target->path, error);
+        return format_load(target->path, target->ignore_lines, error);
     g_autoptr(Connection) connection = connection_new(socket_path, error);
     return connection ? query_profile(connection, &target->selector, by_thread, error) : NULL;
 }

@@ -9,6 +9,7 @@ typedef struct {
     Selector selector;
     char *since, *until; /* As typed. */
     const char *path;    /* Of a saved profile, or "-"; NULL when the daemon is to be asked. */
+    bool ignore_lines;   /* See format_load. */
 } Target;
 
 void target_clear(Target *target);

@@ -30,6 +30,7 @@ static bool run_flame(Invocation *invocation, GError **error) {
         return false;
     if (names_itself)
         path = g_strconcat("flame", format->extensions[0], NULL);
+    target.ignore_lines = !view.by_line;
     g_autoptr(Profile) profile = target_load(&target, invocation, view.by_thread, error);
     if (!profile || !format_save(format, profile, &view, path, error))
         return false;

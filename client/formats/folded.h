@@ -6,5 +6,5 @@
 
 #define MAX_LINE_BYTES (16 << 20)
 
-Profile *folded_read(Input *input, GError **error);
+Profile *folded_read(Input *input, bool ignore_lines, GError **error);
 FormatWriter folded_write;

@@ -14,6 +14,15 @@ typedef struct {
     Frame frame;
 } Label;
 
+/* The stack that was read last, for as long as the input holds its text. */
+typedef struct {
+    const char *text;
+    uint32_t depth;
+    uint32_t ends[MAX_DEPTH]; /* Of each frame's text, after its semicolon. */
+    uint32_t nodes[MAX_DEPTH];
+    Frame frames[MAX_DEPTH];
+} Stack;
+
 typedef struct {
     Profile *profile;
     GStringChunk *label_text;
@@ -22,12 +31,15 @@ typedef struct {
      * name and file, and its first line is the lowest seen. */
     GArray *first_lines;
     Index label_index;
+    Stack *stack;
+    bool ignore_lines;
     int decimals; /* All counts are scaled by ten to this power, so that fractions keep their shares. */
     int64_t total, line_number;
 } Reader;
 
 static void reader_clear(Reader *reader) {
     profile_free(reader->profile);
+    g_free(reader->stack);
     g_string_chunk_free(reader->label_text);
     g_array_unref(reader->labels);
     g_array_unref(reader->first_lines);
@@ -47,7 +59,7 @@ static Frame parse_frame(Reader *reader, const Label *label) {
     uint32_t *first_line = &g_array_index(reader->first_lines, uint32_t, function);
     if (line && (!*first_line || line < *first_line))
         *first_line = line;
-    return (Frame){function, line};
+    return (Frame){function, reader->ignore_lines ? 0 : line};
 }
 
 static bool same_label(const void *element, const void *key, G_GNUC_UNUSED size_t size) {
@@ -68,14 +80,30 @@ static bool add_label(Reader *reader, Label label, GError **error) {
     return true;
 }
 
+static void forget_labels(Reader *reader) {
+    g_array_set_size(reader->labels, 0);
+    g_string_chunk_clear(reader->label_text);
+    index_clear(&reader->label_index);
+}
+
+/* How many of the last stack's frames this one begins with. Most files are sorted, so that is most of them.
+ */
+static uint32_t shared_depth(const Stack *last, const char *text, size_t length) {
+    uint32_t depth = 0;
+    for (uint32_t start = 0; depth + 1 < last->depth; start = last->ends[depth++])
+        if (last->ends[depth] > length ||
+            memcmp(text + start, last->text + start, last->ends[depth] - start) != 0)
+            break;
+    return depth;
+}
+
 static bool read_stack(Reader *reader, const char *text, const char *end, uint32_t *leaf, GError **error) {
-    if (reader->labels->len > MAX_CACHED_LABELS) { /* Most of so many never come again. */
-        g_array_set_size(reader->labels, 0);
-        g_string_chunk_clear(reader->label_text);
-        index_clear(&reader->label_index);
-    }
-    uint32_t node = ROOT_NODE;
-    for (int depth = 0; text < end; depth++) {
+    if (reader->labels->len > MAX_CACHED_LABELS) /* Most of so many never come again. */
+        forget_labels(reader);
+    Stack *stack = reader->stack;
+    uint32_t shared = shared_depth(stack, text, end - text), depth = shared;
+    stack->text = text;
+    for (text += shared ? stack->ends[shared - 1] : 0; text < end;) {
         if (depth == MAX_DEPTH)
             return fail(error, ERROR_LIMIT, "the stack is deeper than the limit of %d frames", MAX_DEPTH);
         const char *separator = memchr(text, ';', end - text);
@@ -87,19 +115,18 @@ static bool read_stack(Reader *reader, const char *text, const char *end, uint32
                                        (uint32_t)XXH3_64bits(label.text, label.length), same_label, &label);
         if (position == reader->labels->len && !add_label(reader, label, error))
             return false;
-        node = profile_add_node(reader->profile, node, g_array_index(reader->labels, Label, position).frame);
+        stack->frames[depth] = g_array_index(reader->labels, Label, position).frame;
+        stack->ends[depth++] = text - stack->text;
     }
-    *leaf = node;
+    profile_add_nodes(reader->profile, shared ? stack->nodes[shared - 1] : ROOT_NODE, stack->frames + shared,
+                      depth - shared, stack->nodes + shared);
+    stack->depth = depth;
+    *leaf = depth ? stack->nodes[depth - 1] : ROOT_NODE;
     return true;
 }
 
 static bool multiply_by_ten(int64_t *value, GError **error) {
-    int64_t product = 0;
-    for (int i = 0; i < 10; i++)
-        if (!input_add_to_total(&product, *value, error))
-            return false;
-    *value = product;
-    return true;
+    return input_add_to_total(value, *value > MAX_TOTAL / 9 ? MAX_TOTAL : *value * 9, error);
 }
 
 static bool add_decimal(Reader *reader, GError **error) {
@@ -186,13 +213,16 @@ static bool read_lines(Reader *reader, Input *input, char newline, GError **erro
         }
         text = found ? found + 1 : end;
     }
+    reader->stack->depth = 0;
     g_byte_array_remove_range(input->bytes, 0, text - start);
     return true;
 }
 
-Profile *folded_read(Input *input, GError **error) {
+Profile *folded_read(Input *input, bool ignore_lines, GError **error) {
     g_auto(Reader) reader = {
         .profile = profile_new(MODE_CPU),
+        .ignore_lines = ignore_lines,
+        .stack = g_new0(Stack, 1),
         .label_text = g_string_chunk_new(MAX_LABEL_BYTES),
         .labels = g_array_new(FALSE, FALSE, sizeof(Label)),
         .first_lines = g_array_new(FALSE, TRUE, sizeof(uint32_t)),

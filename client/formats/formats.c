@@ -68,7 +68,7 @@ static bool is_binary(const GByteArray *bytes) {
     return false;
 }
 
-static Profile *read_any(FILE *stream, GError **error) {
+static Profile *read_any(FILE *stream, bool ignore_lines, GError **error) {
     g_auto(Input) input = {0};
     if (!input_open(&input, stream, error))
         return NULL;
@@ -76,13 +76,13 @@ static Profile *read_any(FILE *stream, GError **error) {
         (void)fail(error, ERROR_FAILED, "it is empty");
         return NULL;
     }
-    return is_binary(input.bytes) ? pprof_read(&input, error) : folded_read(&input, error);
+    return is_binary(input.bytes) ? pprof_read(&input, error) : folded_read(&input, ignore_lines, error);
 }
 
-Profile *format_read(FILE *stream, const char *name, GError **error) {
+Profile *format_read(FILE *stream, const char *name, bool ignore_lines, GError **error) {
     struct stat file = {.st_uid = geteuid(), .st_gid = getegid()};
     (void)fstat(fileno(stream), &file); /* A stream in memory is our own. */
-    Profile *profile = input_check_size(file.st_size, error) ? read_any(stream, error) : NULL;
+    Profile *profile = input_check_size(file.st_size, error) ? read_any(stream, ignore_lines, error) : NULL;
     if (!profile) {
         g_prefix_error(error, "cannot read %s: ", name);
         return NULL;
@@ -94,13 +94,13 @@ Profile *format_read(FILE *stream, const char *name, GError **error) {
     return profile;
 }
 
-Profile *format_load(const char *path, GError **error) {
+Profile *format_load(const char *path, bool ignore_lines, GError **error) {
     if (g_str_equal(path, "-"))
-        return format_read(stdin, "standard input", error);
+        return format_read(stdin, "standard input", ignore_lines, error);
     g_autoptr(FILE) stream = fopen(path, "re");
     if (!stream) {
         (void)fail_errno(error, "cannot read %s", path);
         return NULL;
     }
-    return format_read(stream, path, error);
+    return format_read(stream, path, ignore_lines, error);
 }

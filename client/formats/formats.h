@@ -24,7 +24,8 @@ const Format *format_choose(const char *name, const char *path, const char *fall
 bool format_save(const Format *format, const Profile *profile, const View *view, const char *path,
                  GError **error);
 
-/* Reads folded text or pprof, gzipped or not, whatever the file's name. "-" is standard input. */
-Profile *format_load(const char *path, GError **error);
+/* Reads folded text or pprof, gzipped or not, whatever the file's name. "-" is standard input. With
+ * `ignore_lines` a reader may leave out the lines being run, which saves merging them later. */
+Profile *format_load(const char *path, bool ignore_lines, GError **error);
 /* The same from a stream. `name` is for the title and for errors. */
-Profile *format_read(FILE *stream, const char *name, GError **error);
+Profile *format_read(FILE *stream, const char *name, bool ignore_lines, GError **error);

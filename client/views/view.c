@@ -100,12 +100,14 @@ static bool changes_nothing(const Rebuilding *work) {
             !view_includes(work->view, profile, profile_context(profile, sample->context)))
             return false;
     }
-    /* If every frame is at its function's first line, as in our own folded text, there are no lines to merge.
-     */
+    /* There are no lines to merge if no frame has one, or if each is at its function's first, as in our own
+     * folded text. */
+    bool has_lines = false, has_other_lines = false;
     for (guint i = 1; i < profile->nodes->len; i++) {
         Frame frame = profile_node(profile, i)->frame;
-        if (!work->shown[i] ||
-            (!work->view->by_line && frame.line != profile_function(profile, frame.function)->first_line))
+        has_lines |= frame.line != 0;
+        has_other_lines |= frame.line != profile_function(profile, frame.function)->first_line;
+        if (!work->shown[i] || (!work->view->by_line && has_lines && has_other_lines))
             return false;
     }
     return true;

@@ -1,4 +1,4 @@
-"""`smolder flame` beside inferno-flamegraph, whose path is in INFERNO."""
+"""`smolder flame` beside inferno-flamegraph, whose path is in INFERNO_FLAMEGRAPH."""
 
 import random
 import tempfile
@@ -33,6 +33,13 @@ def scattered_stacks(numbers):
         yield ["main", *(f"f{numbers.randrange(2000)}" for _ in range(numbers.randint(5, 30)))]
 
 
+def line_stacks(numbers):
+    """Frames that name the line being run, as py-spy writes them. Smolder merges them by function."""
+    while True:
+        functions = (numbers.randrange(500) for _ in range(numbers.randint(5, 25)))
+        yield [f"call_{each} (module_{each % 40}.py:{numbers.randrange(1, 30)})" for each in functions]
+
+
 def flat_stacks(numbers):
     """Shallow stacks that each end in a name of their own."""
     while True:
@@ -43,7 +50,7 @@ def flat_stacks(numbers):
         ]
 
 
-SHAPES = {"program": program_stacks, "scattered": scattered_stacks, "flat": flat_stacks}
+SHAPES = {"program": program_stacks, "scattered": scattered_stacks, "lines": line_stacks, "flat": flat_stacks}
 
 
 def write_folded(path, shape, count):
@@ -58,7 +65,7 @@ def write_folded(path, shape, count):
 
 
 def compare(shape, count, factor):
-    inferno = rig.peer("INFERNO", "inferno-flamegraph")
+    inferno = rig.peer("INFERNO_FLAMEGRAPH", "inferno-flamegraph")
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "stacks.folded")
         write_folded(path, SHAPES[shape], count)
@@ -84,6 +91,11 @@ def bench_program():
 def bench_scattered():
     """200,000 stacks of short random names."""
     compare("scattered", 200_000, factor=2)
+
+
+def bench_lines():
+    """200,000 stacks with the lines being run."""
+    compare("lines", 200_000, factor=2)
 
 
 def bench_flat():

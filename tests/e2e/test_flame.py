@@ -58,6 +58,16 @@ def test_frames_are_as_wide_as_their_shares_and_sorted_by_name():
     }
 
 
+def test_lines_of_one_function_are_one_frame_unless_asked_for():
+    text = "main (a.py:7);f (a.py:2) 1\nmain (a.py:9);f (a.py:2) 1\n"
+    assert set(boxes(draw("flame", "-", input=text))) == {
+        "100.0%: all",
+        "100.0%: main (a.py:7)",
+        "100.0%: f (a.py:2)",
+    }
+    assert "50.0%: main (a.py:9)" in boxes(draw("flame", "-", "--by", "line", input=text))
+
+
 def test_root_at_the_bottom():
     found = boxes(draw("flame", "-", "--root-at-bottom", input="main;leaf 1\n"))
     assert int(found["100.0%: all"]["y"]) > int(found["100.0%: main"]["y"]) > int(found["100.0%: leaf"]["y"])
@@ -145,7 +155,7 @@ def test_every_sample_is_in_the_graph_even_when_frames_are_merged(count):
     for _ in range(count):
         stack = tuple(f"f{numbers.randrange(6)}" for _ in range(numbers.randint(1, 14)))
         stacks[stack] = int(numbers.paretovariate(1))
-    text = "".join(f"{';'.join(stack)} {samples}\n" for stack, samples in stacks.items())
+    text = "".join(f"{';'.join(stack)} {samples}\n" for stack, samples in sorted(stacks.items()))
     shown = stacks_of(data_of(draw("flame", "-", input=text)))
     kept = {path[:depth] for path in shown for depth in range(len(path) + 1)}
     expected = {}

@@ -25,7 +25,7 @@ int open_as_user(G_GNUC_UNUSED int root, const char *path, G_GNUC_UNUSED int64_t
 static Profile *read_bytes(const void *data, size_t size) {
     g_autoptr(FILE) stream = fmemopen((void *)data, size, "r");
     g_autoptr(GError) error = NULL;
-    Profile *profile = format_read(stream, "input", &error);
+    Profile *profile = format_read(stream, "input", size % 3 == 0, &error);
     g_assert_true(!profile != !error);
     return profile;
 }

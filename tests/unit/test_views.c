@@ -123,7 +123,7 @@ static void test_pprof_keeps_everything(void) {
         g_autoptr(FILE) stream =
             fmemopen((void *)g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), "r");
         g_autoptr(GError) error = NULL;
-        g_autoptr(Profile) again = format_read(stream, "file", &error);
+        g_autoptr(Profile) again = format_read(stream, "file", false, &error);
         g_assert_no_error(error);
         assert_sum(again, profile, NULL);
         g_assert_cmpint(again->mode, ==, profile->mode);
