@@ -60,6 +60,8 @@ typedef enum {
 #define NAME_NATIVE_GAP "[native frames missing]"
 /* One Python frame whose name could not be read. */
 #define NAME_UNREADABLE "[unreadable frame]"
+/* A sample with no stack: the first of an interpreter never seen before, or of a thread that was busy. */
+#define NAME_NO_STACK "[stack not taken]"
 
 /* A place in a function. `function` indexes a table that belongs to the side holding the frame. */
 typedef struct {

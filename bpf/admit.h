@@ -1,0 +1,186 @@
+/* Decides, at a sample, whether a task belongs to a Python process, and keeps the daemon's picture of it
+ * true. Nothing hooks fork, exec or mmap: a process is surveyed when it is first seen, and again when its
+ * count of executable pages, its credentials or its cgroup have changed. */
+#pragma once
+
+#include "bpf/mappings.h"
+#include "bpf/scope.h"
+
+/* A survey step takes under 100 ns, so waiting this long for each keeps surveys under 1% of a CPU. */
+#define SURVEY_PAUSE_PER_STEP_NS 10000
+#define MAX_TORN_SURVEYS 8
+
+static __always_inline void forget_process(__u32 id, __u64 now_ns) {
+    struct record_header record = {RECORD_EXIT, id, now_ns};
+    if (bpf_map_delete_elem(&processes, &id) == 0 && !send(&record, sizeof record, false))
+        count(lost_exits);
+}
+
+/* Each look notes a fall in executable pages, since one library can give way to another of the same size. */
+static __always_inline void note_executable_pages(struct process_state *process, __u64 pages) {
+    if (pages < process->seen_pages)
+        process->unmapped = true;
+    process->seen_pages = pages;
+}
+
+static __always_inline __u32 thread_id(struct task_struct *task, __u64 pid_level) {
+    return pid_level ? visible_pid(BPF_CORE_READ(task, thread_pid), pid_level) : (__u32)task->pid;
+}
+
+static __always_inline void describe_process(struct scratch *scratch, struct task_struct *task,
+                                             __u64 now_ns) {
+    struct process_record *record = &scratch->process.record;
+    struct task_struct *leader = task->group_leader;
+    record->header = (struct record_header){RECORD_PROCESS, task->tgid, now_ns};
+    record->image = task->self_exec_id;
+    record->cgroup = task->cgroups->dfl_cgrp->kn->id;
+    record->uid = task->real_cred->uid.val;
+    record->gid = task->real_cred->gid.val;
+    record->restricted = is_restricted(task);
+    record->thread_id = thread_id(task, scratch->survey.pid_level);
+    record->forked_from = 0;
+    if (leader->flags & PF_FORKNOEXEC && leader->real_parent->self_exec_id == task->self_exec_id)
+        record->forked_from = leader->real_parent->tgid;
+    BPF_CORE_READ_STR_INTO(&record->name, leader, comm);
+    __u64 hash = mix(mix(record->cgroup, record->restricted), (__u64)record->uid << 32 | record->gid);
+    scratch->survey.hash = mix(hash, record->recordings);
+}
+
+static __always_inline bool send_process(struct scratch *scratch, bool urgent) {
+    struct process_record *record = &scratch->process.record;
+    __u64 mappings = at_most(record->mapping_count, MAX_MAPPINGS);
+    return send(record, sizeof *record + mappings * sizeof(struct mapping_record), urgent);
+}
+
+enum verdict {
+    IS_PYTHON,
+    IS_OTHER,
+    IS_OUT_OF_SCOPE,
+    IS_UNSURE,
+    IS_LOST
+};
+
+/* Takes the survey's findings into the process's state, after the daemon has been told of them. */
+static __always_inline enum verdict register_process(struct scratch *scratch, struct process_state *process) {
+    struct survey *survey = &scratch->survey;
+    struct process_record *record = &scratch->process.record;
+    struct process_state *found = &survey->state;
+    if (!process || process->record_hash != survey->hash || process->ignored) {
+        /* The daemon must open new files, and name a new program, while the process lives. */
+        bool is_new_program = !process && !bpf_map_lookup_elem(&processes, &record->forked_from);
+        record->unwalked_ns = 0;
+        if (!send_process(scratch, survey->has_unopened || is_new_program)) {
+            count(lost_to_full_ring);
+            return IS_LOST;
+        }
+    }
+    if (process) {
+        process->code_type = process->bias == found->bias ? process->code_type : 0;
+        process->ignored = false; /* Until the daemon says so again. */
+        process->interpreter = found->interpreter;
+        process->bias = found->bias;
+        process->surveyed_pages = found->surveyed_pages;
+        process->seen_pages = found->seen_pages;
+        process->survey_after_ns = found->survey_after_ns;
+        process->circumstances = found->circumstances;
+        process->unmapped = process->torn_surveys = 0;
+        process->record_hash = survey->hash;
+        process->recordings = record->recordings;
+        return IS_PYTHON;
+    }
+    found->record_hash = survey->hash;
+    found->recordings = record->recordings;
+    found->pid_level = survey->pid_level;
+    found->started_ns = record->key.started_ns;
+    found->image = record->image;
+    found->salt = mix(record->header.time_ns, record->header.process);
+    long error = bpf_map_update_elem(&processes, &record->header.process, found, BPF_NOEXIST);
+    if (error && !bpf_map_lookup_elem(&processes, &record->header.process)) {
+        count(lost_to_full_table);
+        count(lost_exits); /* The daemon has heard of a process whose exit will not be reported. */
+        return IS_LOST;
+    }
+    return IS_PYTHON;
+}
+
+static __noinline enum verdict survey_process(struct scratch *scratch, struct task_struct *task,
+                                              struct process_state *process, __u64 now_ns) {
+    struct survey *survey = &scratch->survey;
+    survey->state.survey_after_ns = 0;
+    if (!is_in_scope(scratch, task))
+        return IS_OUT_OF_SCOPE;
+    describe_process(scratch, task, now_ns);
+    bool consistent = survey_mappings(scratch, task->mm);
+    survey->state.survey_after_ns = now_ns + survey->visited * SURVEY_PAUSE_PER_STEP_NS;
+    bool is_python = scratch->process.record.interpreter != NO_INTERPRETER;
+    if (process && !consistent && (!is_python || process->torn_surveys++ < MAX_TORN_SURVEYS)) {
+        process->survey_after_ns = survey->state.survey_after_ns;
+        return IS_UNSURE;
+    }
+    if (!consistent)
+        survey->state.surveyed_pages = 0; /* So that it is tried again. */
+    /* An executable that has not been judged yet may hide the library's interpreter. */
+    if (!process && survey->has_unjudged && !survey->found_in_executable) {
+        scratch->process.record.interpreter = NO_INTERPRETER;
+        return send_process(scratch, true) ? IS_UNSURE : IS_OTHER;
+    }
+    return is_python ? register_process(scratch, process) : IS_OTHER;
+}
+
+static __always_inline __u64 circumstances_of(struct task_struct *task) {
+    return mix(controls.generation, task->cgroups->dfl_cgrp->kn->id);
+}
+
+static __always_inline __u64 credentials_of(struct task_struct *task) {
+    return (__u64)task->real_cred->uid.val << 33 ^ (__u64)task->real_cred->gid.val << 1 ^ is_restricted(task);
+}
+
+/* The state of the task's process if it is Python and in scope. `tick_ns` is the CPU time at stake. */
+static __always_inline struct process_state *admit(struct scratch *scratch, struct task_struct *task,
+                                                   __u64 now_ns, __u64 tick_ns) {
+    /* start_code is set last in an exec. */
+    if (task->flags & (PF_KTHREAD | PF_EXITING) || !task->mm || !task->mm->start_code)
+        return 0;
+    __u32 id = task->tgid;
+    __u64 started_ns = task->group_leader->start_boottime, pages = task->mm->exec_vm;
+    __u64 circumstances = circumstances_of(task);
+    __u64 tag = mix(mix(mix(circumstances, id), started_ns), task->self_exec_id);
+    __u32 index = id % JUDGED_SLOTS;
+    struct judged *other = bpf_map_lookup_elem(&judged, &index);
+    if (!other)
+        return 0;
+
+    struct process_state *process = bpf_map_lookup_elem(&processes, &id);
+    if (process && (process->started_ns != started_ns || process->image != task->self_exec_id)) {
+        forget_process(id, now_ns);
+        process = 0;
+    }
+    if (!process && other->tag == tag &&
+        (other->executable_pages == pages || now_ns < other->survey_after_ns))
+        return 0;
+    circumstances = mix(circumstances, credentials_of(task));
+    if (process && process->circumstances == circumstances) {
+        note_executable_pages(process, pages);
+        if (process->ignored)
+            return 0;
+        if ((pages == process->surveyed_pages && !process->unmapped) || now_ns < process->survey_after_ns)
+            return process;
+    }
+
+    scratch->survey.state.circumstances = circumstances;
+    scratch->process.record.unwalked_ns = tick_ns;
+    enum verdict verdict = survey_process(scratch, task, process, now_ns);
+    if (verdict == IS_LOST) {
+        count(taken);
+        return 0;
+    }
+    if (verdict == IS_OTHER || verdict == IS_OUT_OF_SCOPE) {
+        forget_process(id, now_ns);
+        other->tag = tag;
+        other->executable_pages = scratch->survey.state.surveyed_pages;
+        other->survey_after_ns = verdict == IS_OTHER ? scratch->survey.state.survey_after_ns : (__u64)-1;
+        return 0;
+    }
+    process = bpf_map_lookup_elem(&processes, &id);
+    return process && process->circumstances == circumstances ? process : 0;
+}

@@ -1,0 +1,131 @@
+/* The programs that never sleep: the timer, the memory hook, and those that keep the tables true. */
+#include "bpf/residency.h"
+#include "bpf/sample.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL"; /* The kernel lends its helpers to no other kind. */
+
+/* Never faults a page in, so the task cannot be made to wait. */
+static __always_inline bool read_memory(const struct walker *walker, void *to, __u64 bytes, __u64 address) {
+    (void)walker;
+    return bpf_probe_read_user(to, bytes, (const void *)address) == 0;
+}
+
+SEC("perf_event")
+int on_timer(struct timer_context *context) {
+    struct scratch *scratch = scratch_of_cpu();
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!scratch || !task->mm)
+        return 0;
+    if (scratch->busy) {
+        count(taken);
+        count(lost_to_nesting);
+        return 0;
+    }
+    /* While a recording has sped the timer up, other processes take one tick in several. */
+    __u32 ticks = controls.ticks_per_sample;
+    bool is_everyones = ticks <= 1 || ++scratch->ticks % ticks == 0;
+    __u64 now_ns = bpf_ktime_get_boot_ns();
+    struct process_state *process = admit(scratch, task, now_ns, context->period_ns);
+    if (!process)
+        return 0;
+    if (process->recordings & controls.timer_recordings)
+        ticks = 1;
+    else if (!is_everyones)
+        return 0;
+
+    struct sample_record *sample = begin_sample(scratch, task, process, now_ns);
+    sample->source = FROM_TIMER;
+    sample->value = (__s64)(context->period_ns * ticks);
+    if ((__s64)context->pc < 0)
+        set_kernel_frames(sample,
+                          bpf_get_stack(context, scratch->sample.data, MAX_KERNEL_FRAMES * sizeof(__u64), 0));
+    send_sample(scratch, add_user_stacks(scratch, task, process));
+    return 0;
+}
+
+/* Attached only while a recording wants it. */
+SEC("tp_btf/rss_stat")
+int on_resident_change(__u64 *arguments) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u32 id = task->tgid;
+    struct process_state *process = bpf_map_lookup_elem(&processes, &id);
+    if (!process || !(process->recordings & controls.memory_recordings) || (__u64)task->mm != arguments[0] ||
+        task->flags & PF_EXITING || process->image != task->self_exec_id)
+        return 0;
+    __s64 pages = pages_to_sample(&process->residency, task->mm, arguments[1]);
+    struct scratch *scratch = pages ? scratch_of_cpu() : 0;
+    if (!scratch)
+        return 0;
+    if (__sync_lock_test_and_set(&scratch->busy, true)) {
+        count(taken);
+        count(lost_to_nesting);
+        return 0;
+    }
+    struct sample_record *sample = begin_sample(scratch, task, process, bpf_ktime_get_boot_ns());
+    sample->source = FROM_MEMORY;
+    sample->value = pages * controls.page_bytes;
+    send_sample(scratch, add_user_stacks(scratch, task, process));
+    scratch->busy = false;
+    return 0;
+}
+
+/* A CPU that goes offline loses its timer for good. */
+SEC("tp_btf/cpuhp_exit")
+int on_cpu_change(void *context) {
+    struct record_header record = {.type = RECORD_CPU_CHANGE};
+    (void)context;
+    (void)send(&record, sizeof record, true);
+    return 0;
+}
+
+/* Runs before a new mapping is placed, which for a library is after the one that it replaces has gone. */
+SEC("tp_btf/vm_unmapped_area")
+int on_new_mapping(void *context) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u32 id = task->tgid;
+    struct process_state *process = bpf_map_lookup_elem(&processes, &id);
+    (void)context;
+    if (process)
+        note_executable_pages(process, task->mm->exec_vm);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(void *context) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u32 id = task->tgid;
+    (void)context;
+    if (task->signal->live.counter == 0 && bpf_map_lookup_elem(&processes, &id))
+        forget_process(id, bpf_ktime_get_boot_ns());
+    return 0;
+}
+
+/* Finds the Python processes that sleep, which the timer never meets. */
+SEC("iter/task")
+int scan_task(struct bpf_iter__task *context) {
+    struct scratch *scratch = scratch_at(SCRATCH_OF_SCAN);
+    struct task_struct *task = context->task;
+    if (scratch && task)
+        (void)admit(scratch, task, bpf_ktime_get_boot_ns(), 0);
+    pause_if_ring_is_filling(context);
+    return 0;
+}
+
+static long identify_area(struct task_struct *task, struct vm_area_struct *area,
+                          struct file_identity *found) {
+    (void)task;
+    identify_file(found, BPF_CORE_READ(area, vm_file, f_inode));
+    return 0;
+}
+
+/* Run by the daemon on a file that it has opened. A process can swap a mapping before the daemon gets to it,
+ * and so pass its own file off as one that everybody uses. */
+SEC("raw_tp")
+int confirm_file(struct file_question *question) {
+    struct file_identity found = {0};
+    if (bpf_find_vma(bpf_get_current_task_btf(), question->address, identify_area, &found, 0) != 0)
+        return ANSWER_ASK_AGAIN;
+    const __u64 *wanted = (const __u64 *)&question->file, *words = (const __u64 *)&found;
+    return !((wanted[0] ^ words[0]) | (wanted[1] ^ words[1]) | (wanted[2] ^ words[2]) |
+             (wanted[3] ^ words[3]));
+}

@@ -1,0 +1,57 @@
+/* Lists a process's threads with the stacks of those that are off their CPUs, for wall time and dumps. */
+#include "bpf/sample.h"
+
+/* What each thread had done when it was last sent. Threads share slots. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, THREAD_SLOTS);
+    __type(key, __u32);
+    __type(value, __u64);
+} listed_threads SEC(".maps");
+
+static __always_inline bool read_memory(const struct walker *walker, void *to, __u64 bytes, __u64 address) {
+    return bpf_copy_from_user_task(to, bytes, (const void *)address, walker->target, 0) == 0;
+}
+
+static __always_inline __u64 progress_of(struct task_struct *task) {
+    asm volatile("" ::: "memory");
+    return mix(mix(controls.listing, task->pid), task->nvcsw + task->nivcsw);
+}
+
+SEC("iter.s/task")
+int list_thread(struct bpf_iter__task *context) {
+    struct scratch *scratch = scratch_at(SCRATCH_OF_THREAD_LIST);
+    struct task_struct *task = context->task;
+    if (!scratch || !task || !task->mm || task->flags & PF_EXITING)
+        return 0;
+    __u32 id = task->tgid, slot = (__u32)task->pid % THREAD_SLOTS;
+    struct process_state *process = bpf_map_lookup_elem(&processes, &id);
+    __u64 *listed = bpf_map_lookup_elem(&listed_threads, &slot);
+    if (!process || !listed || process->image != task->self_exec_id)
+        return 0;
+
+    struct sample_record *sample = begin_sample(scratch, task, process, bpf_ktime_get_boot_ns());
+    sample->value = (__s64)task->se.sum_exec_runtime;
+    sample->flags |= !task->__state                           ? TAKEN_RUNNABLE
+                     : task->__state & TASK_STOPPED_OR_TRACED ? TAKEN_STOPPED
+                                                              : 0;
+    __u64 progress = progress_of(task);
+    sample->source = task->on_cpu          ? FROM_RUNNING_THREAD
+                     : *listed == progress ? FROM_UNCHANGED_THREAD
+                                           : FROM_THREAD_LIST;
+    bool complete = true;
+    if (sample->source == FROM_THREAD_LIST) {
+        set_kernel_frames(
+            sample, bpf_get_task_stack(task, scratch->sample.data, MAX_KERNEL_FRAMES * sizeof(__u64), 0));
+        complete = add_user_stacks(scratch, task, process);
+        /* If it ran meanwhile, what was read may be torn. */
+        if (progress_of(task) != progress || task->on_cpu) {
+            sample->source = FROM_RUNNING_THREAD;
+            sample->kernel_frames = sample->stack_bytes = sample->python_frames = 0;
+        }
+    }
+    if (send_sample(scratch, complete) && sample->source == FROM_THREAD_LIST)
+        *listed = progress;
+    pause_if_ring_is_filling(context);
+    return 0;
+}

@@ -1,0 +1,165 @@
+/* Makes sure that the daemon knows which code object is at an address. Addresses are reused at once. */
+#pragma once
+
+#include "bpf/walk.h"
+
+#define HASHED_TEXT_BYTES 192
+
+static __always_inline struct contents follow_contents(const struct walker *walker,
+                                                       struct contents contents) {
+    if (contents.indirect)
+        contents.address = read_word(walker, contents.address);
+    return contents;
+}
+
+/* Hashes a str by its characters: in one read where it is short, else by its length and its end. */
+static __noinline __u64 hash_text(const struct walker *walker, __u64 address) {
+    struct object_copy *copy = &walker->walk->text_copy;
+    bool whole = read_object(walker, copy, OBJECT_BYTES, address);
+    if (!whole && !read_object(walker, copy, contents_header_bytes(layout_of(walker), true), address))
+        return 0;
+    struct contents text = follow_contents(walker, text_contents(layout_of(walker), copy, address));
+    __u64 offset = text.address - address, bytes = text.bytes;
+    if (!whole || bytes > HASHED_TEXT_BYTES || offset > OBJECT_BYTES - HASHED_TEXT_BYTES) {
+        offset = 0;
+        bytes = at_most(bytes, HASHED_TEXT_BYTES);
+        if (!read_memory(walker, copy, bytes, text.address + text.bytes - bytes))
+            return 0;
+    }
+    __u8 *characters = copy->bytes + at_most(offset, OBJECT_BYTES - HASHED_TEXT_BYTES);
+    bytes = at_most(bytes, HASHED_TEXT_BYTES);
+    __u64 hash = text.bytes;
+    for (__u64 at = 0; at < HASHED_TEXT_BYTES; at += sizeof(__u64)) {
+        __u64 word = FIELD(u64, characters, at), left = bytes - at;
+        opaque(left);
+        if (left <= sizeof(__u64))
+            return mix(hash, word << (64 - 8 * left) % 64 & -(left != 0));
+        hash = mix(hash, word);
+    }
+    return hash;
+}
+
+static __always_inline __u64 hash_file_name(const struct walker *walker, __u64 address) {
+    __typeof__(&walker->walk->files[0]) file = &walker->walk->files[mix(0, address) % REMEMBERED_FILES];
+    if (file->address != (address ^ walker->walk->epoch)) {
+        file->hash = hash_text(walker, address);
+        file->address = address ^ walker->walk->epoch;
+    }
+    return file->hash;
+}
+
+/* Learning the type by its name needs no symbol, and is right when the executable holds a copy of it. */
+static __always_inline bool is_code_type(const struct walker *walker, __u64 type) {
+    if (walker->process->code_type)
+        return type == walker->process->code_type;
+    __u64 name = 0;
+    (void)read_memory(walker, &name, sizeof "code", read_word(walker, type + layout_of(walker)->type_name));
+    if (name != ('c' | 'o' << 8 | 'd' << 16 | 'e' << 24))
+        return false;
+    walker->process->code_type = type;
+    return true;
+}
+
+static __always_inline __u64 identify_code(const struct walker *walker, const struct object_copy *code,
+                                           __u64 key) {
+    const struct python_layout *layout = layout_of(walker);
+    __u64 identity = mix(key, code_fields_hash(layout, code));
+    if (layout->code_version && FIELD(u32, code, layout->code_version))
+        return mix(identity, walker->walk->interpreter_id); /* Versions count up in each interpreter. */
+    /* A new code object's strings land where the old one's were, so only their characters tell them apart. */
+    identity = mix(identity, hash_text(walker, FIELD(u64, code, layout->code_name)));
+    return mix(identity, hash_file_name(walker, FIELD(u64, code, layout->code_file)));
+}
+
+/* Appends one part to the code record, and returns the bytes that it took. */
+static __noinline __u64 copy_part(const struct walker *walker, __u64 part, __u64 address, __u64 used) {
+    struct object_copy *copy = &walker->walk->text_copy;
+    const struct python_layout *layout = layout_of(walker);
+    __typeof__(&walker->code->record.parts[0]) size =
+        &walker->code->record.parts[at_most(part, CODE_LINE_TABLE)];
+    size->bytes = PART_MISSING;
+    if (!read_object(walker, copy, contents_header_bytes(layout, part != CODE_LINE_TABLE), address))
+        return 0;
+    struct contents contents;
+    if (part == CODE_LINE_TABLE) {
+        contents = bytes_contents(layout, copy, address);
+    } else {
+        contents = follow_contents(walker, text_contents(layout, copy, address));
+        contents.bytes = at_most(contents.bytes, MAX_CODE_TEXT_BYTES);
+    }
+    __u8 *to = walker->code->data + at_most(used, 2 * MAX_CODE_TEXT_BYTES);
+    if (contents.bytes > MAX_CODE_TABLE_BYTES ||
+        !read_memory(walker, to, at_most(contents.bytes, MAX_CODE_TABLE_BYTES), contents.address))
+        return 0;
+    size->bytes = contents.bytes;
+    size->width = contents.width;
+    return contents.bytes;
+}
+
+static __always_inline bool describe_code(const struct walker *walker, __u64 address) {
+    const struct python_layout *layout = layout_of(walker);
+    struct code_record *record = &walker->code->record;
+    record->header = walker->sample->record.header;
+    record->header.type = RECORD_CODE;
+    record->address = address;
+    __u64 used = copy_part(walker, CODE_NAME, FIELD(u64, &record->object, layout->code_name), 0);
+    used += copy_part(walker, CODE_FILE, FIELD(u64, &record->object, layout->code_file), used);
+    used += copy_part(walker, CODE_LINE_TABLE, FIELD(u64, &record->object, layout->code_line_table), used);
+    /* The daemon must fetch what is missing while the process and the object still live. */
+    __u32 sizes = record->parts[CODE_NAME].bytes | record->parts[CODE_FILE].bytes |
+                  record->parts[CODE_LINE_TABLE].bytes;
+    return send_code(walker, sizeof *record + at_most(used, CODE_DATA_BYTES), sizes == PART_MISSING);
+}
+
+static __noinline bool check_code(const struct walker *walker, struct described *slot, __u64 address,
+                                  __u64 key) {
+    const struct python_layout *layout = layout_of(walker);
+    struct object_copy *code = &walker->code->record.object;
+    if (!read_object(walker, code, layout->code_bytes, address) ||
+        !is_code_type(walker, FIELD(u64, code, layout->object_type)))
+        return false;
+    __u64 identity = identify_code(walker, code, key);
+    if (slot->identity != identity) {
+        slot->proof = 0;
+        if (!describe_code(walker, address)) {
+            walker->walk->ring_full = true;
+            return false;
+        }
+        slot->identity = identity;
+    }
+    slot->proof = key ^ walker->walk->epoch;
+    return true;
+}
+
+/* False if there is no readable code object at the address. */
+static __always_inline bool announce_code(const struct walker *walker, __u64 address) {
+    const struct walk *walk = walker->walk;
+    /* Code objects are at least 128 bytes apart. Neighbours get neighbouring slots, and never the same one.
+     */
+    struct described *slot = described_slot((address >> 7) + mix(walk->salt, address >> 20));
+    if (!slot)
+        return false;
+    __u64 key = mix(walk->salt, address);
+    return slot->proof == (key ^ walk->epoch) || check_code(walker, slot, address, key);
+}
+
+/* An epoch is a time in which no address can have passed from one code object to another: CPython's count of
+ * those made (3.12, 3.13) or freed (3.14) stands still. Without such a count it is this one sample. */
+static __always_inline void begin_epoch(const struct walker *walker) {
+    struct walk *walk = walker->walk;
+    const struct process_state *process = walker->process;
+    const struct python_layout *layout = layout_of(walker);
+    walk->interpreter_id = 0;
+    if (walk->interpreter != process->only_interpreter && layout->interpreter_id)
+        walk->interpreter_id = read_word(walker, walk->interpreter + layout->interpreter_id);
+
+    __u32 count = 0;
+    if (layout->interpreter_code_counter)
+        (void)read_memory(walker, &count, sizeof count, walk->interpreter + layout->interpreter_code_counter);
+    else if (process->interpreter.variables.code_counter)
+        (void)read_memory(walker, &count, sizeof count,
+                          process->bias + process->interpreter.variables.code_counter);
+    const struct sample_record *sample = &walker->sample->record;
+    walk->epoch = count ? mix(walk->salt, count | walk->interpreter_id << 32)
+                        : mix(sample->header.time_ns, (__u64)sample->thread_id << 32);
+}
