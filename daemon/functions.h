@@ -18,6 +18,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(FunctionTable, function_table_free)
  * length: the table keeps printable copies, cut to the limits above. */
 uint32_t function_table_intern(FunctionTable *table, const Function *function);
 
+static inline uint32_t function_table_marker(FunctionTable *table, const char *name) {
+    return function_table_intern(table, &(Function){.kind = KIND_MARKER, .name = name});
+}
+
 /* The function stays where it is until the table is cleared. */
 const Function *function_table_get(const FunctionTable *table, uint32_t number);
 uint32_t function_table_size(const FunctionTable *table);

@@ -1,0 +1,88 @@
+/* Runs calls that may hang on another thread, and gives up waiting for them. */
+#include "daemon/deadline.h"
+
+#define MAX_LATE_CALLS 16
+
+struct Deadline {
+    GThreadPool *threads;
+    GPtrArray *late; /* Call */
+};
+
+typedef struct {
+    void (*work)(void *job);
+    void *job;
+    GDestroyNotify clear;
+    uid_t owner;
+    GAsyncQueue *done;
+} Call;
+
+static void clear_call(gpointer data) {
+    Call *call = data;
+    g_atomic_rc_box_release_full(call->job, call->clear);
+    g_async_queue_unref(call->done);
+}
+
+static void release_call(gpointer call) {
+    g_atomic_rc_box_release_full(call, clear_call);
+}
+
+static void run_call(gpointer data, G_GNUC_UNUSED gpointer unused) {
+    Call *call = data;
+    call->work(call->job);
+    g_async_queue_push(call->done, call);
+    release_call(call);
+}
+
+Deadline *deadline_new(void) {
+    Deadline *deadline = g_new0(Deadline, 1);
+    deadline->threads = g_thread_pool_new(run_call, NULL, 1, TRUE, NULL);
+    deadline->late = g_ptr_array_new_with_free_func(release_call);
+    return deadline;
+}
+
+void deadline_free(Deadline *deadline) {
+    g_thread_pool_free(deadline->threads, FALSE, deadline->late->len == 0);
+    g_ptr_array_unref(deadline->late);
+    g_free(deadline);
+}
+
+/* One thread more than those that hang. */
+static void size_pool(Deadline *deadline) {
+    (void)g_thread_pool_set_max_threads(deadline->threads, (int)deadline->late->len + 1, NULL);
+}
+
+static bool is_held_up(Deadline *deadline, uid_t owner) {
+    bool held_up = false;
+    for (guint i = deadline->late->len; i-- > 0;) {
+        Call *call = g_ptr_array_index(deadline->late, i);
+        if (g_async_queue_try_pop(call->done)) {
+            g_ptr_array_remove_index_fast(deadline->late, i);
+            size_pool(deadline);
+        } else if (call->owner == owner) {
+            held_up = true;
+        }
+    }
+    return held_up || deadline->late->len >= MAX_LATE_CALLS;
+}
+
+bool deadline_run(Deadline *deadline, uid_t owner, void (*work)(void *job), void *job, GDestroyNotify clear) {
+    if (is_held_up(deadline, owner))
+        return false;
+    Call *call = g_atomic_rc_box_new(Call);
+    *call = (Call){work, g_atomic_rc_box_acquire(job), clear, owner, g_async_queue_new()};
+    (void)g_thread_pool_push(deadline->threads, g_atomic_rc_box_acquire(call), NULL);
+    if (g_async_queue_timeout_pop(call->done, DEADLINE_US)) {
+        release_call(call);
+        return true;
+    }
+    g_ptr_array_add(deadline->late, call);
+    size_pool(deadline);
+    return false;
+}
+
+bool deadline_is_late(const Deadline *deadline, const void *job) {
+    for (guint i = 0; i < deadline->late->len; i++)
+        if (((const Call *)g_ptr_array_index(deadline->late, i))->job == job)
+            return true;
+    return false;
+}

@@ -1,0 +1,22 @@
+/* Runs calls that a profiled program can make hang (its memory, its files) where they cannot stall the
+ * daemon. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+#define DEADLINE_US G_USEC_PER_SEC
+
+typedef struct Deadline Deadline;
+
+Deadline *deadline_new(void);
+void deadline_free(Deadline *deadline);
+
+/* Runs `work` on another thread and waits for it, DEADLINE_US at most. `job` is a GAtomicRcBox: work that is
+ * late keeps a reference, and releases it with `clear`, if not NULL. False if the work is late, and at once
+ * while earlier work for the same `owner` still is, so that one user cannot hold up the others. */
+bool deadline_run(Deadline *deadline, uid_t owner, void (*work)(void *job), void *job, GDestroyNotify clear);
+
+/* After deadline_run has failed: whether this job was begun, rather than refused. */
+bool deadline_is_late(const Deadline *deadline, const void *job);

@@ -1,0 +1,110 @@
+/* Opens the file behind another process's mapping. */
+#include "daemon/processes/open_mapped.h"
+
+#include "include/cleanup.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#define MAX_COPIED_BYTES (256 << 20)
+#define MAX_QUESTIONS 100
+#define DELETED_SUFFIX " (deleted)"
+
+typedef struct {
+    pid_t pid, thread_id;
+    struct mapping_record mapping;
+    int confirmer;
+    OpenOutcome outcome;
+    Descriptor file;
+    char *path;
+} Opening;
+
+static void clear_opening(gpointer job) {
+    Opening *opening = job;
+    if (opening->file >= 0)
+        close(opening->file);
+    g_free(opening->path);
+}
+
+/* O_PATH, because opening a device or a FIFO has effects. */
+static int find_mapped(pid_t task, const struct mapping_record *mapping) {
+    g_autofree char *link =
+        g_strdup_printf("/proc/%d/map_files/%llx-%llx", task, mapping->start, mapping->end);
+    return open(link, O_PATH | O_CLOEXEC);
+}
+
+static bool is_the_recorded_file(const Opening *opening, int file) {
+    void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, file, 0);
+    if (page == MAP_FAILED)
+        return false;
+    struct file_question question = {(uintptr_t)page, opening->mapping.file};
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &question, .ctx_size_in = sizeof question);
+    for (int asked = 0; asked < MAX_QUESTIONS; asked++) {
+        if (bpf_prog_test_run_opts(opening->confirmer, &run) != 0 || run.retval != ANSWER_ASK_AGAIN)
+            break;
+        g_usleep(100);
+    }
+    munmap(page, 1);
+    return run.retval == ANSWER_YES;
+}
+
+static int copy_to_memory(int file, size_t bytes) {
+    g_auto(Descriptor) copy = bytes <= MAX_COPIED_BYTES ? memfd_create("mapped file", MFD_CLOEXEC) : -1;
+    for (off_t at = 0; copy >= 0 && (size_t)at < bytes;)
+        if (sendfile(copy, file, &at, bytes - at) <= 0)
+            return -1;
+    return g_steal_fd(&copy);
+}
+
+static OpenOutcome try_to_open(Opening *opening) {
+    g_auto(Descriptor) found = find_mapped(opening->pid, &opening->mapping);
+    if (found < 0) /* A process whose first thread has ended shows its mappings under the others alone. */
+        found = find_mapped(opening->thread_id, &opening->mapping);
+    if (found < 0)
+        return errno == EPERM ? OPEN_FAILED : OPEN_MISSED;
+    struct stat status;
+    if (fstat(found, &status) != 0 || !S_ISREG(status.st_mode))
+        return opening->mapping.file_system == FUSE_SUPER_MAGIC ? OPEN_FAILED : OPEN_MISSED;
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", found);
+    g_auto(Descriptor) file = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0 || !is_the_recorded_file(opening, file))
+        return OPEN_MISSED;
+
+    opening->path = g_file_read_link(link, NULL) ?: g_strdup(opening->mapping.name);
+    if (g_str_has_suffix(opening->path, DELETED_SUFFIX))
+        opening->path[strlen(opening->path) - strlen(DELETED_SUFFIX)] = '\0';
+    /* A user's file system could hang any later page fault. */
+    opening->file = opening->mapping.file_system == FUSE_SUPER_MAGIC
+                        ? copy_to_memory(file, opening->mapping.file.bytes)
+                        : g_steal_fd(&file);
+    return opening->file >= 0 ? OPEN_DONE : OPEN_FAILED;
+}
+
+static void run_opening(void *job) {
+    ((Opening *)job)->outcome = try_to_open(job);
+}
+
+OpenOutcome open_mapped(Sampler *sampler, Deadline *deadline, const struct process_record *process,
+                        const struct mapping_record *mapping, int *descriptor, char **path) {
+    Opening *opening = g_atomic_rc_box_new(Opening);
+    *opening = (Opening){.pid = (pid_t)process->key.pid,
+                         .thread_id = (pid_t)process->thread_id,
+                         .mapping = *mapping,
+                         .confirmer = sampler_file_confirmer(sampler),
+                         .file = -1};
+    /* One user's delay must not condemn a file that others map too, so lateness is a miss. */
+    OpenOutcome outcome = OPEN_MISSED;
+    if (deadline_run(deadline, process->uid, run_opening, opening, clear_opening))
+        outcome = opening->outcome;
+    if (outcome == OPEN_DONE) {
+        *descriptor = g_steal_fd(&opening->file);
+        *path = g_steal_pointer(&opening->path);
+    }
+    g_atomic_rc_box_release_full(opening, clear_opening);
+    return outcome;
+}

@@ -1,0 +1,131 @@
+/* The recordings under way. */
+#include "daemon/recordings/recordings.h"
+
+#include "daemon/clock.h"
+#include "include/errors.h"
+
+G_STATIC_ASSERT(MAX_RECORDINGS == MAX_RECORDING_ROOTS);
+
+struct Recordings {
+    const Workshop *workshop;
+    int64_t base_period_ns;
+    Recording *slots[MAX_RECORDINGS];
+};
+
+Recordings *recordings_new(const Workshop *workshop) {
+    Recordings *recordings = g_new0(Recordings, 1);
+    recordings->workshop = workshop;
+    return recordings;
+}
+
+void recordings_free(Recordings *recordings) {
+    g_free(recordings);
+}
+
+static bool steer_kernel_side(const Recordings *recordings, GError **error) {
+    int64_t period_ns = recordings->base_period_ns;
+    uint32_t timer_mask = 0, memory_mask = 0;
+    for (unsigned slot = 0; slot < MAX_RECORDINGS; slot++) {
+        const Recording *recording = recordings->slots[slot];
+        if (recording && recording->recorder->wants_timer) {
+            timer_mask |= 1U << slot;
+            period_ns = MIN(period_ns, recording->period_ns);
+        }
+        if (recording && recording->recorder->wants_memory)
+            memory_mask |= 1U << slot;
+    }
+    Sampler *sampler = recordings->workshop->sampler;
+    struct controls *controls = sampler_controls(sampler);
+    controls->timer_recordings = timer_mask;
+    controls->memory_generation += (memory_mask & ~controls->memory_recordings) != 0;
+    controls->memory_recordings = memory_mask;
+    controls->ticks_per_sample = recordings->base_period_ns / period_ns;
+    timers_set_period(sampler_timers(sampler), period_ns);
+    return sampler_watch_memory(sampler, memory_mask, error);
+}
+
+void recordings_set_base_period(Recordings *recordings, int64_t period_ns) {
+    recordings->base_period_ns = period_ns;
+    (void)steer_kernel_side(recordings, NULL);
+}
+
+static void set_root(const Recordings *recordings, unsigned slot, struct recording_root root) {
+    struct controls *controls = sampler_controls(recordings->workshop->sampler);
+    controls->roots[slot] = root;
+    g_atomic_int_inc((gint *)&controls->generation);
+}
+
+static void release_slot(Recordings *recordings, Recording *recording) {
+    recordings->slots[recording->slot] = NULL;
+    set_root(recordings, recording->slot, (struct recording_root){0});
+    processes_leave_recording(recordings->workshop->processes, recording->slot);
+    (void)steer_kernel_side(recordings, NULL);
+    g_free(recording);
+}
+
+Recording *recordings_start(Recordings *recordings, const Recorder *recorder, const RecordingRequest *request,
+                            const SampleSink *sink, GError **error) {
+    unsigned slot = 0;
+    while (slot < MAX_RECORDINGS && recordings->slots[slot])
+        slot++;
+    if (slot == MAX_RECORDINGS) {
+        (void)fail(error, ERROR_LIMIT, "%d recordings are under way already: try again later",
+                   MAX_RECORDINGS);
+        return NULL;
+    }
+    /* What is in the ring may carry this slot's number from an earlier recording. */
+    Sampler *sampler = recordings->workshop->sampler;
+    sampler_drain(sampler);
+    set_root(recordings, slot, (struct recording_root){request->pid, request->descendants});
+    Recording *recording = recordings->slots[slot] = g_new(Recording, 1);
+    *recording = (Recording){
+        .workshop = recordings->workshop,
+        .recorder = recorder,
+        .sink = *sink,
+        .slot = slot,
+        .period_ns = request->frequency_hz ? period_of(request->frequency_hz) : recordings->base_period_ns,
+    };
+    if (!steer_kernel_side(recordings, error)) {
+        release_slot(recordings, recording);
+        return NULL;
+    }
+    if (recorder->start)
+        recorder->start(recording);
+    sampler_scan(sampler, request->descendants ? 0 : request->pid);
+    return recording;
+}
+
+void recordings_stop(Recordings *recordings, Recording *recording) {
+    sampler_drain(recordings->workshop->sampler);
+    if (recording->recorder->stop)
+        recording->recorder->stop(recording);
+    release_slot(recordings, recording);
+}
+
+void recordings_take(Recordings *recordings, const struct sample_record *record, const Sample *sample) {
+    for (gint slot = -1; (slot = g_bit_nth_lsf(record->recordings, slot)) >= 0;) {
+        Recording *recording = recordings->slots[slot];
+        if (recording && (record->source == FROM_TIMER    ? recording->recorder->wants_timer
+                          : record->source == FROM_MEMORY ? recording->recorder->wants_memory
+                                                          : recording->is_listing))
+            recording->recorder->take(recording, record, sample);
+    }
+}
+
+void recordings_process_ended(Recordings *recordings, const ProcessInfo *process) {
+    for (unsigned slot = 0; slot < MAX_RECORDINGS; slot++) {
+        Recording *recording = recordings->slots[slot];
+        if (recording && recording->recorder->process_ended)
+            recording->recorder->process_ended(recording, process);
+    }
+}
+
+void recordings_expire(Recordings *recordings) {
+    for (unsigned slot = 0; slot < MAX_RECORDINGS; slot++) {
+        Recording *recording = recordings->slots[slot];
+        if (recording && recording->recorder->flush)
+            recording->recorder->flush(recording);
+        if (recording && recording->sink.functions_expire)
+            recording->sink.functions_expire(recording->sink.self);
+    }
+}

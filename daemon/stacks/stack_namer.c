@@ -1,0 +1,120 @@
+/* Turns a sample record into one named stack. */
+#include "daemon/stacks/stack_namer.h"
+
+#include "daemon/native/kernel_symbols.h"
+#include "daemon/stacks/weave.h"
+
+#define MAX_NATIVE_CALLS 4096
+
+struct StackNamer {
+    FunctionTable *functions;
+    KernelSymbols *kernel;
+    uint32_t marker_generation, truncated, native_gap, unreadable;
+    StackCounts counts;
+    PythonFrame python[MAX_PYTHON_FRAMES];
+    NativeCall native[MAX_NATIVE_CALLS];
+    StackBuilder stack;
+};
+
+StackNamer *stack_namer_new(FunctionTable *functions) {
+    StackNamer *namer = g_new0(StackNamer, 1);
+    namer->functions = functions;
+    namer->kernel = kernel_symbols_new("/proc/kallsyms");
+    return namer;
+}
+
+void stack_namer_free(StackNamer *namer) {
+    kernel_symbols_free(namer->kernel);
+    g_free(namer);
+}
+
+const StackCounts *stack_namer_counts(const StackNamer *namer) {
+    return &namer->counts;
+}
+
+static void refresh_markers(StackNamer *namer) {
+    if (namer->marker_generation == function_table_generation(namer->functions))
+        return;
+    namer->marker_generation = function_table_generation(namer->functions);
+    namer->truncated = function_table_marker(namer->functions, NAME_TRUNCATED);
+    namer->native_gap = function_table_marker(namer->functions, NAME_NATIVE_GAP);
+    namer->unreadable = function_table_marker(namer->functions, NAME_UNREADABLE);
+}
+
+static void add_kernel_frames(StackNamer *namer, const __u64 *addresses, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        /* A return address can be the first of the next function. */
+        uint64_t address = addresses[i] - (i > 0);
+        stack_builder_add_caller(
+            &namer->stack, (Frame){kernel_symbols_function(namer->kernel, namer->functions, address), 0});
+    }
+}
+
+/* Returns whether every frame has a name. */
+static bool name_python_frames(StackNamer *namer, const Process *process, const struct python_frame *sampled,
+                               size_t count) {
+    bool all_named = true;
+    for (size_t i = 0; i < count; i++) {
+        PythonFrame *named = &namer->python[i];
+        Code *code = process_code(process, sampled[i].code & ~(uint64_t)FRAME_FLAGS);
+        Place place = code ? code_locate(code, &sampled[i], &named->frame) : PLACE_INVALID;
+        /* The interrupt can catch the innermost frame half written: it is not running yet. */
+        named->hidden = place == PLACE_HIDDEN || (place == PLACE_INVALID && code && i == 0);
+        named->anchored = sampled[i].code & FRAME_ANCHORED;
+        named->anchor = sampled[i].anchor;
+        if (place == PLACE_INVALID && !named->hidden) {
+            named->frame = (Frame){namer->unreadable, 0};
+            all_named = false;
+        }
+    }
+    return all_named;
+}
+
+static Unwound unwind_native(StackNamer *namer, const Process *process, const struct sample_record *record,
+                             const uint8_t *stack) {
+    if (record->flags & TAKEN_REMAPPED)
+        return (Unwound){0};
+    size_t mapping_bytes;
+    const Mapping *mappings = g_bytes_get_data(process->mappings, &mapping_bytes);
+    NativeStack native = {mappings, mapping_bytes / sizeof *mappings, &record->registers, stack,
+                          record->stack_bytes};
+    return unwind(&native, namer->functions, namer->native, MAX_NATIVE_CALLS);
+}
+
+bool stack_namer_name(StackNamer *namer, const Process *process, const struct sample_record *record,
+                      size_t bytes, Sample *sample) {
+    size_t stack_at = record->kernel_frames * sizeof(__u64), python_at = stack_at + record->stack_bytes;
+    if (bytes != sizeof *record + python_at + record->python_frames * sizeof(struct python_frame) ||
+        record->kernel_frames > MAX_KERNEL_FRAMES || record->python_frames > MAX_PYTHON_FRAMES ||
+        record->stack_bytes % sizeof(__u64))
+        return false;
+    refresh_markers(namer);
+    namer->stack.root = MAX_STACK_FRAMES;
+    add_kernel_frames(namer, (const __u64 *)record->data, record->kernel_frames);
+    bool all_named = name_python_frames(
+        namer, process, (const struct python_frame *)(record->data + python_at), record->python_frames);
+    Unwound unwound = unwind_native(namer, process, record, record->data + stack_at);
+    Strands strands = {
+        .python = namer->python,
+        .python_count = record->python_frames,
+        .python_whole = !(record->flags & TAKEN_TRUNCATED),
+        .has_anchors = process->python->interpreter.layout.frame_owner,
+        .native = namer->native,
+        .native_count = unwound.count,
+        .native_whole = unwound.whole,
+        .truncated_marker = namer->truncated,
+        .native_gap_marker = namer->native_gap,
+    };
+    weave(&strands, &namer->stack);
+    if (namer->stack.root == MAX_STACK_FRAMES)
+        stack_builder_add_caller(&namer->stack, (Frame){namer->native_gap, 0});
+    sample->frames = namer->stack.frames + namer->stack.root;
+    sample->depth = MAX_STACK_FRAMES - namer->stack.root;
+
+    bool in_python = strands.python_count || !strands.python_whole;
+    namer->counts.python += in_python;
+    namer->counts.python_whole += in_python && strands.python_whole && all_named;
+    namer->counts.native++;
+    namer->counts.native_whole += unwound.whole;
+    return true;
+}
