@@ -10,7 +10,7 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool) \
 	$(shell PATH="$$PATH:/usr/sbin" command -v bpftool) bpftool)
 PKG_CONFIG ?= pkg-config
 
-DAEMON_PACKAGES := glib-2.0 jansson libbpf libelf libdw libsystemd sqlite3 zlib liblzma
+DAEMON_PACKAGES := glib-2.0 jansson libbpf libelf libdw libsystemd sqlite3 libzstd zlib liblzma
 CLIENT_PACKAGES := glib-2.0 jansson zlib ncursesw libmicrohttpd libcurl
 DAEMON_LIBS = $(shell $(PKG_CONFIG) --libs $(DAEMON_PACKAGES)) -liberty -lm
 CLIENT_LIBS = $(shell $(PKG_CONFIG) --libs $(CLIENT_PACKAGES)) -lm

@@ -16,6 +16,8 @@
     X(web) \
     \
     /* Ask the daemon. */ \
+    X(ps) \
+    X(status) \
     \
     /* Check the host. */ \
     X(doctor) \

@@ -21,3 +21,13 @@ json_t *connection_ask(Connection *connection, json_t *request, GError **error);
 
 /* For poll: when this is readable, connection_receive has a reply or an error coming. */
 int connection_descriptor(const Connection *connection);
+
+/* A field of a reply; 0 or empty if it is missing. */
+static inline int64_t reply_number(const json_t *object, const char *field) {
+    return json_integer_value(json_object_get(object, field));
+}
+
+static inline const char *reply_text(const json_t *object, const char *field) {
+    const char *text = json_string_value(json_object_get(object, field));
+    return text ? text : "";
+}

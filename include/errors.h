@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <glib.h>
+#include <inttypes.h>
 #include <stdbool.h>
 
 #define SMOLDER_ERROR g_quark_from_static_string("smolder")

@@ -51,10 +51,18 @@ static inline uint8_t *varint_write(uint8_t *at, uint64_t number) {
     return at;
 }
 
-static inline void varint_append(GString *bytes, uint64_t number) {
+/* Makes room for `count` numbers at the end of `bytes`. Write them there, then commit where they end. */
+static inline uint8_t *varint_reserve(GString *bytes, size_t count) {
     size_t length = bytes->len;
-    if (G_UNLIKELY(length + MAX_VARINT_BYTES >= bytes->allocated_len))
-        g_string_set_size(bytes, length + MAX_VARINT_BYTES);
-    uint8_t *start = (uint8_t *)bytes->str;
-    bytes->len = varint_write(start + length, number) - start;
+    if (G_UNLIKELY(length + count * MAX_VARINT_BYTES >= bytes->allocated_len))
+        g_string_set_size(bytes, length + count * MAX_VARINT_BYTES);
+    return (uint8_t *)bytes->str + length;
+}
+
+static inline void varint_commit(GString *bytes, const uint8_t *end) {
+    bytes->len = end - (uint8_t *)bytes->str;
+}
+
+static inline void varint_append(GString *bytes, uint64_t number) {
+    varint_commit(bytes, varint_write(varint_reserve(bytes, 1), number));
 }
