@@ -36,6 +36,10 @@ static const char *boolean(bool value) {
     return value ? "true" : "false";
 }
 
+static void write_seconds(FILE *stream, const char *key, int64_t us) {
+    fprintf(stream, ",\"%s\":%" G_GINT64_FORMAT "e-6", key, us);
+}
+
 static void write_paints(FILE *stream, const char *key, Paint (*paint_of)(int), int first, int last) {
     fprintf(stream, ",\"%s\":", key);
     for (int index = first; index <= last; index++) {
@@ -82,8 +86,10 @@ static void write_series(const Graph *graph, FILE *stream) {
     for (int i = 0; i < graph->series_count; i++) {
         const Series *series = &graph->series[i];
         write_string(stream, i ? ",{\"name\":" : "[{\"name\":", series->name);
-        fprintf(stream, ",\"shown\":%s,\"since\":%" G_GINT64_FORMAT "e-6,\"until\":%" G_GINT64_FORMAT "e-6",
-                boolean(series->shown), series->span.since_us, series->span.until_us);
+        fprintf(stream, ",\"shown\":%s", boolean(series->shown));
+        write_seconds(stream, "since", series->span.since_us);
+        write_seconds(stream, "until", series->span.until_us);
+        write_seconds(stream, "seconds", series->watched_us);
         WRITE_COLUMN(",\"weights\":", graph->own[i][node].weight);
         if (graph->profile->has_values)
             WRITE_COLUMN(",\"counts\":", graph->own[i][node].count);

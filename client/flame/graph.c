@@ -46,20 +46,31 @@ static Profile *join(const Profile *first, const Profile *second, bool are_two_r
     return joined;
 }
 
+static Series series_of(const Profile *profile, const char *name, bool shown) {
+    Span span = profile->span;
+    int64_t watched_us = span.until_us - span.since_us;
+    for (guint i = 0; i < profile->gaps->len && watched_us > 0; i++) {
+        Span gap = g_array_index(profile->gaps, Span, i);
+        int64_t since_us = MAX(gap.since_us, span.since_us), until_us = MIN(gap.until_us, span.until_us);
+        watched_us -= since_us < until_us ? until_us - since_us : 0;
+    }
+    return (Series){name, shown, span, MAX(watched_us, 0)};
+}
+
 /* Sets the graph's profile and series. Returns how many of the samples belong to the first series. */
 static guint choose_series(Graph *graph, const Profile *before, const Profile *profile, const View *view) {
     View first_view = *view, second_view = *view;
     if (before) {
         first_view.merge = second_view.merge = true; /* PIDs differ from run to run. */
-        graph->series[0] = (Series){"Before", true, before->span};
-        graph->series[1] = (Series){"After", true, profile->span};
+        graph->series[0] = series_of(before, "Before", true);
+        graph->series[1] = series_of(profile, "After", true);
     } else if (profile->mode == MODE_MEMORY && view->memory != MEMORY_RELEASED) {
-        graph->series[0] = (Series){"Kept", view->memory != MEMORY_TRANSIENT, profile->span};
-        graph->series[1] = (Series){"Freed again", view->memory != MEMORY_KEPT, profile->span};
+        graph->series[0] = series_of(profile, "Kept", view->memory != MEMORY_TRANSIENT);
+        graph->series[1] = series_of(profile, "Freed again", view->memory != MEMORY_KEPT);
         first_view.memory = MEMORY_KEPT;
         second_view.memory = MEMORY_TRANSIENT;
     } else {
-        graph->series[0] = (Series){profile->mode == MODE_MEMORY ? "Released" : "Total", true, profile->span};
+        graph->series[0] = series_of(profile, profile->mode == MODE_MEMORY ? "Released" : "Total", true);
         graph->series_count = 1;
         graph->profile = view_apply(profile, view);
         return graph->profile->samples->len;

@@ -12,6 +12,7 @@ typedef struct {
     const char *name;
     bool shown; /* Counts towards the widths, until the reader chooses otherwise. */
     Span span;
+    int64_t watched_us; /* The span without its gaps. */
 } Series;
 
 typedef struct {

@@ -54,6 +54,9 @@ void graph_add_headings(Graph *graph, const Profile *before, const Profile *prof
         if (before)
             g_string_append_printf(summary, "%s: ", graph->series[series].name);
         append_total(summary, graph, series);
+        int64_t watched_us = MIN(graph->series[series].watched_us, INT64_MAX / 1000);
+        if (before && watched_us)
+            g_string_append_printf(summary, ", over %s", quantity_duration(watched_us * 1000).text);
     }
     if (profile->gaps->len || (before && before->gaps->len))
         g_string_append(summary, SEPARATOR "the daemon was down for part of the time");

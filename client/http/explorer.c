@@ -10,7 +10,7 @@
 #include <string.h>
 
 #define JSON "application/json"
-#define TIMELINE_POINTS 360
+#define TIMELINE_POINTS 400
 #define LAST_SECOND 253402300799 /* Of the year 9999. */
 
 static char *after_prefix(const char *text, const char *prefix) {

@@ -2,6 +2,7 @@
 import { element, prepareCanvas, styleValue } from "./dom.js";
 
 const ROW = 20;
+const ROWS_AFTER_ZOOM = 8;
 const NARROWEST = 1;
 const LABEL_MARGIN = 4;
 const ZOOM_MILLISECONDS = 160;
@@ -71,7 +72,7 @@ export class FlameCanvas {
         if (!scene.rootOnTop)
             this.element.scrollTop = this.#height - this.element.clientHeight - (keepsPlace ? fromBottom : 0);
         else if (!keepsPlace) this.element.scrollTop = 0;
-        if (!keepsPlace || previous.zoom !== scene.zoom) this.reveal(scene.zoom);
+        if (!keepsPlace || previous.zoom !== scene.zoom) this.reveal(scene.zoom, ROWS_AFTER_ZOOM);
         const glides = sameTree && previous.zoom !== scene.zoom;
         this.#glide(scene, glides && !matchMedia("(prefers-reduced-motion)").matches ? ZOOM_MILLISECONDS : 0);
     }
@@ -108,12 +109,17 @@ export class FlameCanvas {
         outline.style.height = `${ROW - 1}px`;
     }
 
-    /** @param {number} node */
-    reveal(node) {
+    /**
+     * Scrolls to a node and, if there is room, to some rows of what it calls.
+     * @param {number} node
+     */
+    reveal(node, rowsBeyond = 0) {
         if (!this.#scene) return;
-        const top = this.#top(this.#scene, node);
-        const { scrollTop, clientHeight } = this.element;
-        this.element.scrollTop = Math.min(Math.max(scrollTop, top + ROW - clientHeight), top);
+        const own = this.#top(this.#scene, node);
+        for (const top of [own + (this.#scene.rootOnTop ? ROW : -ROW) * rowsBeyond, own]) {
+            const { scrollTop, clientHeight } = this.element;
+            this.element.scrollTop = Math.min(Math.max(scrollTop, top + ROW - clientHeight), top);
+        }
     }
 
     /** @param {Scene} scene */

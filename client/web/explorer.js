@@ -81,21 +81,19 @@ class Explorer {
     constructor() {
         const view = this.#view;
         const refresh = button("Refresh", "Fetch the latest samples", () => this.#refresh());
-        const times = element(
-            "span",
-            { class: "toolbar live" },
-            this.#picker,
-            this.#recent,
-            this.#ends[0],
-            "to",
-            this.#ends[1],
-            refresh,
-        );
+        const times = [this.#recent, this.#ends[0], "to", this.#ends[1], refresh];
         document.body.append(
-            element("nav", { class: "toolbar" }, element("strong", {}, "Smolder"), times, this.#download),
+            element(
+                "nav",
+                { class: "toolbar live" },
+                element("strong", {}, "Smolder"),
+                this.#picker,
+                ...times,
+            ),
             element("section", { class: "live" }, this.#timeline.element, this.#selection),
             this.#viewer.element,
         );
+        this.#viewer.header.append(this.#download);
         this.#viewer.stage.append(this.#source.element);
         this.#timeline.show(null);
         this.#picker.addEventListener("change", () =>
@@ -146,9 +144,17 @@ class Explorer {
         if (this.#isSaved === null) return;
         if (!this.#isSaved) this.#usage.ask({ target: subject.target, range: this.#window });
         this.#graph.ask(subject);
-        const [line, name, file] = view.get("source").split("\n");
+        const [, name, file] = view.get("source").split("\n");
+        const range = (view.get("series") === "Before" && subject.before) || subject.range;
         this.#source.element.hidden = !name;
-        if (name) this.#lines.ask({ ...subject, function: name, file, line });
+        if (name)
+            this.#lines.ask({
+                target: subject.target,
+                range,
+                function: name,
+                file,
+                source: view.get("source"),
+            });
         pickTarget(this.#picker, subject.target);
         this.#renderTimes();
         this.#renderSelection();

@@ -5,7 +5,7 @@ import { Tree, callersOf, frameLabel, stackHashes, withFramesOnly } from "./tree
 /**
  * What client/flame/data.c writes.
  * @typedef {{name: string, light: string, dark: string}} Paint
- * @typedef {{name: string, shown: boolean, since: number, until: number, weights: number[], counts?: number[]}} Series
+ * @typedef {{name: string, shown: boolean, since: number, until: number, seconds: number, weights: number[], counts?: number[]}} Series
  * @typedef {object} GraphData
  * @property {string} title
  * @property {string} summary
@@ -74,7 +74,7 @@ export class Graph {
         this.showsCallers = callee >= 0;
         if (this.showsCallers) this.tree = new Tree(callersOf(this.tree, callee), this.series);
 
-        const [before, after] = data.series.map((series) => series.until - series.since);
+        const [before, after] = data.series.map((series) => series.seconds);
         /** For each way to compare, the factor that puts before on the scale of after. */
         this.measures = new Map([["Amount", 1]]);
         if (data.isComparison && before && after && data.unit !== "bytes")
@@ -156,7 +156,7 @@ export class Graph {
     formatChange(size, measure) {
         const { unit, series } = this.data;
         if (measure === "Share") return formatShare(size / this.wholes[2]);
-        if (measure === "Rate") return `${formatAmount(size / (series[1].until - series[1].since), unit)}/s`;
+        if (measure === "Rate") return `${formatAmount(size / series[1].seconds, unit)}/s`;
         return formatAmount(size, unit);
     }
 

@@ -4,11 +4,12 @@ import { formatMoment, formatRange } from "./format.js";
 
 /**
  * @typedef {[number, number]} TimeRange In seconds since the Unix epoch.
- * @typedef {{since_us: number, step_us: number, cpu_ns: number[], gaps: [number, number][]}} Usage
+ * @typedef {{since_us: number, until_us: number, step_us: number, cpu_ns: number[], gaps: [number, number][]}} Usage
  */
 
 const CHART = { left: 44, top: 18, height: 84, axis: 20 };
 const TICK_SECONDS = [10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 604800];
+const SHORTEST_STEP_US = 1e6;
 const TICK_PIXELS = 90;
 
 export class Timeline {
@@ -67,7 +68,10 @@ export class Timeline {
     show(usage) {
         this.element.hidden = !usage?.cpu_ns.length;
         if (!usage?.cpu_ns.length) return;
-        const loads = usage.cpu_ns.map((used) => used / usage.step_us / 1000);
+        const loads = usage.cpu_ns.map((used, step) => {
+            const elapsed = usage.until_us - usage.since_us - step * usage.step_us; // The last step is not over.
+            return used / Math.min(Math.max(elapsed, SHORTEST_STEP_US), usage.step_us) / 1000;
+        });
         this.#steps = { start: Math.floor(usage.since_us / 1e6), length: usage.step_us / 1e6, loads };
         this.#gaps = usage.gaps.map(([since, until]) => [since / 1e6, until / 1e6]);
         this.#draw();

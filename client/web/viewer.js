@@ -42,11 +42,12 @@ export class Viewer {
     constructor(view, openSource = null) {
         this.#view = view;
         this.#openSource = openSource;
+        this.header = element("header", {}, this.#title, this.#summary);
         this.stage = element("div", { class: "stage" }, this.#canvas.element, this.#notice, this.#keys);
         this.element = element(
             "main",
             {},
-            element("header", {}, this.#title, this.#summary),
+            this.header,
             element("div", { class: "toolbar" }, this.#search, this.#matched, this.#controls),
             this.stage,
             element("footer", {}, this.#status, this.#legend),
@@ -238,8 +239,8 @@ export class Viewer {
         surface.addEventListener("scroll", () => this.#hover(null));
         surface.addEventListener("click", (event) => {
             const node = this.#canvas.nodeAt(event);
-            if (event.detail === 2) this.#act("s");
-            else if (node >= 0) this.#zoomTo(node);
+            if (event.detail === 1 && node >= 0) this.#zoomTo(node);
+            if (event.detail === 2 || (node >= 0 && this.#view.get("source"))) this.#act("s");
         });
     }
 

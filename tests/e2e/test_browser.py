@@ -4,6 +4,7 @@ import base64
 import importlib.util
 import os
 import shutil
+import time
 
 import pytest
 from conftest import require
@@ -11,6 +12,7 @@ from harness import smolder, wait_until, web_server
 from saved_profiles import kernel, native, python, save
 
 LEFT, UP, RIGHT, DOWN, ENTER, ESCAPE, BACKSPACE = "\ue012\ue013\ue014\ue015\ue007\ue00c\ue003"
+SHIFT = "\ue008"
 MAIN, PARSE, RENDER = python("main"), python("parse", first_line=10), python("render", first_line=20)
 LOADS = python("loads", "/usr/lib/python3.12/json/__init__.py", 299)
 # From left to right: parse takes 60% and render 40%.
@@ -220,3 +222,50 @@ def test_speedscope_reads_our_export(chromium, tmp_path):
     wait_until(lambda: len(chromium.run(rows)) > 1, "speedscope's table")
     assert {"10.00s (100%) 0.00ns (<0.01%) main", "6.00s (60%) 6.00s (60%) loads"} <= set(chromium.run(rows))
     chromium.complaints()  # Those are speedscope's own.
+
+
+JOB = """\
+import time
+def {name}():
+    while time.process_time() < 0.25:
+        sum(range(2000))
+{name}()
+"""
+
+
+def test_web_page_of_the_daemon_from_a_spike_to_a_comparison(page, daemon, tmp_path):
+    def run_job(name):
+        """Returns its PID, and the second at which its last step of the chart ends."""
+        (tmp_path / f"{name}.py").write_text(JOB.format(name=name))
+        job = daemon.start("/usr/bin/python3", tmp_path / f"{name}.py")
+        assert job.wait() == 0
+        return job.pid, (int(time.time()) // 10 + 1) * 10
+
+    def matched(query):
+        page.run("document.activeElement.blur()")
+        page.press("/", query)
+        return page.text(".matched")
+
+    since = int(time.time()) // 10 * 10
+    early_pid, middle = run_job("early_job")
+    wait_until(lambda: time.time() > middle + 0.2, "the chart's next step")
+    _, until = run_job("late_job")
+    with web_server("--socket", daemon.socket, "--since", f"@{since}") as url:
+        page.open(url)
+        assert matched("early_job").startswith("Matched") and matched("late_job").startswith("Matched")
+        page.drag(".timeline", 0.04, 0.05)
+        for _ in range(since + 10, middle, 10):
+            page.press(SHIFT, RIGHT)
+        assert page.view()["range"] == f"{since}-{middle}"
+        assert matched("late_job") == "No match" and matched("/^early_job$/").startswith("Matched")
+        page.press(ENTER, "s")
+        assert page.text(".hottest").endswith("4 sum(range(2000))")
+
+        page.push("Compare")
+        page.drag(".timeline", 0.98, 0.99)
+        page.open(page.driver.current_url.replace(page.view()["range"], f"{middle}-{until}"))
+        assert "After 0.0%" in page.text(".matched") and "Before 0.0%" in matched("late_job")
+
+        page.push("Clear")
+        page.choose(".picker", f"pid:{early_pid}")
+        assert matched("late_job") == "No match" and matched("early_job").startswith("Matched")
