@@ -2,5 +2,5 @@
 
 .PHONY: bench
 bench: packages-bench
-	+@$(BUILD_NOW) all
+	+@$(BUILD_NOW) all $(BUILD)/generate-history
 	@SMOLDER_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -B tests/bench/main.py $(BENCH)
