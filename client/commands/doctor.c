@@ -61,7 +61,7 @@ static json_t *run_checks(const char *socket_path) {
             g_strconcat(no_answer->message, "; if it fails, see `journalctl -u smolder`", NULL);
         g_set_error_literal(&problem, no_answer->domain, no_answer->code, cure);
         g_error_free(no_answer);
-        add_check(checks, "socket", NULL, &problem);
+        add_check(checks, "socket", "", &problem);
         return checks;
     }
     add_check(checks, "privileges",
