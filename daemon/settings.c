@@ -206,8 +206,10 @@ bool settings_apply_text(Settings *settings, const char *text, size_t length, co
                          GError **error) {
     if (memchr(text, '\0', length))
         return fail(error, ERROR_FAILED, "%s is not plain text: save it as UTF-8", path);
-    g_autofree char *copy = g_strndup(text, length);
-    char *line = copy + (g_str_has_prefix(copy, "\ufeff") ? strlen("\ufeff") : 0);
+    /* A byte order mark, and the no-break spaces of text pasted from a page, count as spaces. */
+    g_autoptr(GRegex) spaces = g_regex_new("\ufeff|\u00a0", G_REGEX_RAW, 0, NULL);
+    g_autofree char *copy = g_regex_replace_literal(spaces, text, length, 0, " ", 0, NULL);
+    char *line = copy;
     for (unsigned number = 1; *line; number++) {
         char *end = line + strcspn(line, "\r\n");
         char *next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');

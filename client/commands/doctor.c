@@ -4,6 +4,10 @@
 #include "include/prerequisites.h"
 #include "include/text.h"
 
+#include <poll.h>
+
+#define PATIENCE_SECONDS 20
+
 /* Takes over *problem. A check without one passed, and shows `finding`. */
 static void add_check(json_t *checks, const char *name, const char *finding, GError **problem) {
     const char *message = *problem ? (*problem)->message : finding;
@@ -19,7 +23,15 @@ static const char *text_of(const json_t *object, const char *key) {
 
 static json_t *ask_status(const char *socket_path, GError **error) {
     g_autoptr(Connection) connection = connection_new(socket_path, error);
-    return connection ? connection_ask(connection, json_pack("{s:s}", "request", "status"), error) : NULL;
+    if (!connection || !connection_send(connection, json_pack("{s:s}", "request", "status"), error))
+        return NULL;
+    /* systemd holds the socket open even while the daemon cannot start. */
+    struct pollfd reply = {.fd = connection_descriptor(connection), .events = POLLIN};
+    bool answered =
+        poll(&reply, 1, PATIENCE_SECONDS * 1000) > 0 ||
+        fail(error, ERROR_FAILED, "the daemon has not answered in %d s: `sudo systemctl restart smolder`",
+             PATIENCE_SECONDS);
+    return answered ? connection_receive(connection, error) : NULL;
 }
 
 static bool check_daemon(const json_t *status, GError **error) {

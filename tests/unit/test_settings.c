@@ -19,7 +19,7 @@ static void test_spellings(void) {
         {"", "frequency = 99\nretention = 604800s\nmax-store-size = 1073741824\n"},
         {"\ufeff# Rate\r\n\r\n\tFrequency\t=\t49 Hz  # Half\r\n", "frequency = 49\n"},
         {"retention=1.5 days\rfrequency=1kHz", "frequency = 1000\nretention = 129600s\n"},
-        {"retention = 90m", "retention = 5400s\n"},
+        {"retention =\u00a090m", "retention = 5400s\n"},
         {"MAX_STORE_SIZE = '2 GiB'", "max-store-size = 2147483648\n"},
         {"max-store-size = 500MB", "max-store-size = 500000000\n"},
         {"state-dir = \"/a b#c\"", "state-dir = /a b#c\n"},

@@ -20,7 +20,9 @@ EXPORT = "smolder export --frames all --by line"
 def shell(command, user="root", succeeds=True):
     print(f"{user}$ {command}", flush=True)
     as_user = ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups", "--reset-env"]
-    result = subprocess.run([*as_user, "sh", "-c", command], capture_output=True, text=True, cwd="/tmp")
+    result = subprocess.run(
+        [*as_user, "sh", "-c", command], capture_output=True, text=True, cwd="/tmp", timeout=120
+    )
     assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
     return result.stdout if succeeds else result.stdout + result.stderr
 
@@ -110,6 +112,6 @@ def second_boot():
 
 try:
     globals()[sys.argv[1]]()
-except AssertionError:
+except Exception:
     subprocess.run(["journalctl", "--no-pager", "-u", "smolder"])
     raise
