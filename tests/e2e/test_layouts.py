@@ -1,0 +1,44 @@
+"""Smolder's tables and its line decoder against each interpreter's own. Needs no privileges."""
+
+import os
+import re
+import subprocess
+
+import pytest
+from conftest import require
+from harness import ROOT, interpreters
+from true_stacks import STACKS
+
+SOURCES = ["python", "layouts", "image", "machine_code", "line_table"]
+# A seeded choice from the standard library; 1000 takes all of it.
+MODULES = os.environ.get("SMOLDER_TEST_MODULES", "25")
+every_python = pytest.mark.parametrize("python", interpreters(), ids=str)
+
+
+def output(*command):
+    return subprocess.check_output(command, text=True)
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    path = tmp_path_factory.mktemp("layouts") / "libinterpreters.so"
+    flags = output("pkg-config", "--cflags", "--libs", "glib-2.0", "libelf").split()
+    sources = [ROOT / "daemon" / "python" / f"{name}.c" for name in SOURCES]
+    output("cc", "-O1", "-shared", "-fPIC", "-D_GNU_SOURCE", "-I", ROOT, "-o", path, *sources, *flags)
+    return path
+
+
+@every_python
+def test_offsets_equal_the_headers(library, python, tmp_path):
+    script = "import sysconfig; print(sysconfig.get_path('include')); print(open('/proc/self/maps').read())"
+    headers, *maps = output(python.path, "-c", script).splitlines()
+    require(os.path.exists(f"{headers}/Python.h"), f"{python} has no headers")
+    files = {line.split()[-1] for line in maps if re.search(r"r-xp.*/(lib)?python[^/]*$", line)}
+    includes = ["-I", ROOT, "-I", headers, "-I", f"{headers}/internal"]
+    output("cc", "-w", *includes, STACKS / "check_layout.c", library, "-lelf", "-o", tmp_path / "check")
+    assert output(tmp_path / "check", *files) == ""
+
+
+@every_python
+def test_lines_agree_at_every_offset(library, python):
+    assert int(output(python.path, "-W", "ignore", STACKS / "check_lines.py", library, MODULES)) > 20000

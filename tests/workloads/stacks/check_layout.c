@@ -1,0 +1,147 @@
+/* Built against one interpreter's headers: prints each offset that Smolder has wrong for it. */
+#define Py_BUILD_CORE 1
+#include <Python.h>
+#include <frameobject.h>
+#if PY_VERSION_HEX >= 0x03090000
+#include <internal/pycore_interp.h>
+#include <internal/pycore_runtime.h>
+#elif PY_VERSION_HEX >= 0x03080000
+#include <internal/pycore_pystate.h>
+#elif PY_VERSION_HEX >= 0x03070000
+#include <internal/pystate.h>
+#endif
+#if PY_VERSION_HEX >= 0x030e0000
+#include <internal/pycore_interpframe_structs.h>
+#elif PY_VERSION_HEX >= 0x030b0000
+#include <internal/pycore_frame.h>
+#endif
+
+#undef PYTHON_VERSION
+#include "daemon/python/python.h"
+
+#include <fcntl.h>
+
+#define SINCE(minor) (PY_MAJOR_VERSION == 3 && PY_MINOR_VERSION >= (minor))
+#define EXPECT(actual, expected) \
+    ((size_t)(actual) == (size_t)(expected) || printf("%s is %zu, not %zu\n", #actual, (size_t)(actual), (size_t)(expected)))
+#define CHECK(field, type, member) EXPECT(layout->field, offsetof(type, member))
+
+static void check_thread(const struct python_layout *layout) {
+    CHECK(interpreter_next, PyInterpreterState, next);
+    CHECK(thread_next, PyThreadState, next);
+    CHECK(thread_interpreter, PyThreadState, interp);
+    CHECK(thread_id, PyThreadState, thread_id);
+#if SINCE(11)
+    CHECK(interpreter_threads, PyInterpreterState, threads.head);
+#else
+    CHECK(interpreter_threads, PyInterpreterState, tstate_head);
+    CHECK(thread_frame, PyThreadState, frame);
+#endif
+#if SINCE(9)
+    CHECK(interpreter_collecting, PyInterpreterState, gc.collecting);
+#endif
+#if SINCE(13)
+    CHECK(thread_frame, PyThreadState, current_frame);
+#elif SINCE(11)
+    CHECK(thread_frame, PyThreadState, cframe);
+    CHECK(cframe_frame, _PyCFrame, current_frame);
+    CHECK(cframe_previous, _PyCFrame, previous);
+#endif
+#if SINCE(12)
+    CHECK(interpreter_id, PyInterpreterState, id);
+    PyThreadState holder = {0};
+#if SINCE(14)
+    CHECK(interpreter_code_counter, PyInterpreterState, _code_object_generation);
+    holder.holds_gil = 1;
+#elif SINCE(13)
+    if (layout->interpreter_code_counter)
+        CHECK(interpreter_code_counter, PyInterpreterState, func_state.next_version);
+    holder._status.holds_gil = 1;
+#else
+    holder._status.active = 1;
+#endif
+    EXPECT(FIELD(u32, &holder, layout->thread_gil), layout->thread_gil_mask);
+#endif
+#ifdef Py_GIL_DISABLED
+    CHECK(thread_attached, PyThreadState, state);
+#endif
+}
+
+static void check_frame(const struct python_layout *layout) {
+#if SINCE(11)
+    CHECK(frame_previous, _PyInterpreterFrame, previous);
+    CHECK(frame_owner, _PyInterpreterFrame, owner);
+    EXPECT(OWNER_GENERATOR, FRAME_OWNED_BY_GENERATOR);
+#else
+    CHECK(frame_previous, PyFrameObject, f_back);
+    CHECK(frame_code, PyFrameObject, f_code);
+    CHECK(frame_instruction, PyFrameObject, f_lasti);
+#endif
+#if SINCE(13)
+    CHECK(frame_code, _PyInterpreterFrame, f_executable);
+    CHECK(frame_instruction, _PyInterpreterFrame, instr_ptr);
+#elif SINCE(11)
+    CHECK(frame_code, _PyInterpreterFrame, f_code);
+    CHECK(frame_instruction, _PyInterpreterFrame, prev_instr);
+#endif
+#if SINCE(11) && !SINCE(12)
+    CHECK(frame_is_entry, _PyInterpreterFrame, is_entry);
+#endif
+}
+
+static void check_objects(const struct python_layout *layout) {
+    CHECK(code_file, PyCodeObject, co_filename);
+    CHECK(code_first_line, PyCodeObject, co_firstlineno);
+    CHECK(object_type, PyObject, ob_type);
+    CHECK(object_size, PyVarObject, ob_size);
+    CHECK(type_name, PyTypeObject, tp_name);
+    CHECK(bytes_data, PyBytesObject, ob_sval);
+#if SINCE(10)
+    CHECK(code_line_table, PyCodeObject, co_linetable);
+#else
+    CHECK(code_line_table, PyCodeObject, co_lnotab);
+#endif
+#if SINCE(11)
+    CHECK(code_name, PyCodeObject, co_qualname);
+    CHECK(code_first_traceable, PyCodeObject, _co_firsttraceable);
+    CHECK(code_bytecode, PyCodeObject, co_code_adaptive);
+#else
+    CHECK(code_name, PyCodeObject, co_name);
+#endif
+#if SINCE(12)
+    CHECK(code_version, PyCodeObject, co_version);
+#endif
+#if SINCE(0)
+    PyASCIIObject text = {.length = 5, .state = {.kind = 2, .compact = 1}};
+    EXPECT(text_contents(layout, &text, 0).bytes, 10);
+    EXPECT(text_contents(layout, &text, 0).address, sizeof(PyCompactUnicodeObject));
+    text.state.ascii = 1;
+    EXPECT(text_contents(layout, &text, 0).address, sizeof(PyASCIIObject));
+#endif
+}
+
+static void check_runtime(const struct python_variables *variables) {
+#if SINCE(7) && !SINCE(12)
+    uint64_t runtime = variables->interpreters - offsetof(_PyRuntimeState, interpreters.head);
+    EXPECT(variables->gil_holder - runtime, offsetof(_PyRuntimeState, ceval.gil.last_holder));
+#if !SINCE(9)
+    EXPECT(variables->collecting - runtime, offsetof(_PyRuntimeState, gc.collecting));
+#endif
+#endif
+    (void)variables;
+}
+
+int main(int argc, char **argv) {
+    Python python;
+    elf_version(EV_CURRENT);
+    for (int i = 1; i < argc; i++) {
+        if (!python_recognise(elf_begin(open(argv[i], O_RDONLY), ELF_C_READ_MMAP, NULL), &python))
+            continue;
+        check_thread(&python.interpreter.layout);
+        check_frame(&python.interpreter.layout);
+        check_objects(&python.interpreter.layout);
+        check_runtime(&python.interpreter.variables);
+        return 0;
+    }
+    return 1;
+}
