@@ -42,7 +42,7 @@ export PYTHONDONTWRITEBYTECODE := 1
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(if $(wildcard daemon/native/binary.c),$(BUILD)/smolderd) $(BUILD)/smolder
+all: $(BUILD)/smolderd $(BUILD)/smolder
 
 include $(wildcard bpf/*.mk client/*.mk packaging/*.mk tests/*.mk)
 

@@ -22,8 +22,9 @@
 #include <fcntl.h>
 
 #define SINCE(minor) (PY_MAJOR_VERSION == 3 && PY_MINOR_VERSION >= (minor))
-#define EXPECT(actual, expected) \
-    ((size_t)(actual) == (size_t)(expected) || printf("%s is %zu, not %zu\n", #actual, (size_t)(actual), (size_t)(expected)))
+#define EXPECT(actual, expected)               \
+    ((size_t)(actual) == (size_t)(expected) || \
+     printf("%s is %zu, not %zu\n", #actual, (size_t)(actual), (size_t)(expected)))
 #define CHECK(field, type, member) EXPECT(layout->field, offsetof(type, member))
 
 static void check_thread(const struct python_layout *layout) {
