@@ -64,20 +64,12 @@ export function tooltipContent(graph, node, measure, theme) {
  * @param {"light" | "dark"} theme
  */
 export function legendContent(graph, theme) {
-    const { data, tree } = graph;
+    const { data } = graph;
     /** @type {(paint: import("./graph.js").Paint, note?: string) => HTMLElement} */
     const entry = (paint, note = "") =>
         element("span", {}, swatch(paint[theme]), `${paint.name} `, element("b", {}, note));
     if (data.isComparison) return data.changePaints.map((paint) => entry(paint));
-    /** @type {number[]} */
-    const weights = [];
-    for (let node = 0; node < tree.ends[0]; node++) {
-        let own = 0;
-        for (const series of graph.series) own += tree.columns[2 * series][node];
-        const { paint } = graph.frame(node);
-        if (own || (node > 0 && tree.widths[node])) weights[paint] = (weights[paint] ?? 0) + own;
-    }
-    const entries = weights.flatMap((weight, paint) =>
+    const entries = graph.paintWeights.flatMap((weight, paint) =>
         entry(data.paints[paint], graph.showsCallers ? "" : formatShare(weight / graph.wholeWidth)),
     );
     const caution = "The narrowest frames are merged, so these shares and the callers view may be too low.";

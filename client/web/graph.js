@@ -50,6 +50,9 @@ export class Graph {
             return { name, place, paint, role, file, line };
         });
         this.isPartial = this.frames.some((frame) => frame.name === NARROWER_FRAMES);
+        this.hasBothKinds = ["python", "native"].every((role) =>
+            this.frames.some((frame) => frame.role === role),
+        );
         const names = data.series.map((series) => series.name);
         const usual = data.series.filter((series) => series.shown).map((series) => series.name);
         this.seriesChoices = names.length > 1 ? [...names, BOTH_SERIES] : [];
@@ -81,6 +84,21 @@ export class Graph {
             this.measures.set("Rate", after / before);
         if (data.isComparison && this.wholes[0] && this.wholes[2])
             this.measures.set("Share", this.wholes[2] / this.wholes[0]);
+        this.paintWeights = this.#weighPaints();
+    }
+
+    /** For each paint in use, the weight of the stacks that end in it. */
+    #weighPaints() {
+        const { tree } = this;
+        /** @type {number[]} */
+        const weights = [];
+        for (let node = 0; node < tree.ends[0]; node++) {
+            let own = 0;
+            for (const series of this.series) own += tree.columns[2 * series][node];
+            const { paint } = this.frame(node);
+            if (own || (node > 0 && tree.widths[node])) weights[paint] = (weights[paint] ?? 0) + own;
+        }
+        return weights;
     }
 
     /** @param {number} node */

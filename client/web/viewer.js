@@ -29,7 +29,7 @@ export class Viewer {
     #keys = keyList();
     /** @type {import("./graph.js").GraphData | null} */
     #data = null;
-    /** @type {{graph: Graph, shape: string, scene: import("./canvas.js").Scene} | null} */
+    /** @type {{graph: Graph, shape: string, query: string, scene: import("./canvas.js").Scene} | null} */
     #shown = null;
     /** @type {number[]} The outermost matches of the search, widest first. */
     #found = [];
@@ -93,9 +93,9 @@ export class Viewer {
             series: view.get("series"),
         };
         const shape = JSON.stringify(wanted);
-        const kept =
-            this.#shown?.graph.data === data && this.#shown.shape === shape ? this.#shown.graph : null;
-        const graph = kept ?? new Graph(data, wanted);
+        const kept = this.#shown?.graph.data === data && this.#shown.shape === shape ? this.#shown : null;
+        const graph = kept?.graph ?? new Graph(data, wanted);
+        const query = view.get("search");
         const { theme } = view;
         /** @type {import("./canvas.js").Scene} */
         const scene = {
@@ -108,9 +108,9 @@ export class Viewer {
                 graph.frame(node).place,
                 graph.amountText(node, this.#measure),
             ],
-            matchesBefore: this.#runSearch(graph),
+            matchesBefore: kept?.query === query ? kept.scene.matchesBefore : this.#runSearch(graph, query),
         };
-        this.#shown = { graph, shape, scene };
+        this.#shown = { graph, shape, query, scene };
         this.#notice.textContent = graph.tree.widths[0] ? "" : "No samples to show.";
         this.#legend.replaceChildren(...legendContent(graph, theme));
         this.#renderControls(graph, scene);
@@ -119,9 +119,11 @@ export class Viewer {
         this.#select(kept ? this.#selected : scene.zoom || -1);
     }
 
-    /** @param {Graph} graph */
-    #runSearch(graph) {
-        const query = this.#view.get("search");
+    /**
+     * @param {Graph} graph
+     * @param {string} query
+     */
+    #runSearch(graph, query) {
         if (this.#search.value !== query) this.#search.value = query;
         this.#found = [];
         this.#matched.textContent = "";
@@ -153,7 +155,6 @@ export class Viewer {
     #renderControls(graph, { zoom, rootOnTop }) {
         const view = this.#view;
         const measures = [...graph.measures.keys()];
-        const mixes = ["python", "native"].every((role) => graph.frames.some((frame) => frame.role === role));
         const callers = toggle("Callers", "Who calls the selected frame (c)", graph.showsCallers, () =>
             this.#act("c"),
         );
@@ -165,7 +166,7 @@ export class Viewer {
                 choice("Compare", measures, this.#measure, (measure) => view.set({ measure })),
             this.#openSource && button("Source", "The selected frame's lines (s)", () => this.#act("s")),
             callers,
-            mixes &&
+            graph.hasBothKinds &&
                 toggle("Python only", "Hide native and kernel frames (p)", !!view.get("python"), () =>
                     this.#act("p"),
                 ),
