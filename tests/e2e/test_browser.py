@@ -261,6 +261,7 @@ def test_web_page_of_the_daemon_from_a_spike_to_a_comparison(page, daemon, tmp_p
         page.press(ENTER, "s")
         assert page.text(".hottest").endswith("4 sum(range(2000))")
 
+        page.push("×")
         page.push("Compare")
         page.drag(".timeline", 0.98, 0.99)
         page.open(page.driver.current_url.replace(page.view()["range"], f"{middle}-{until}"))
