@@ -19,9 +19,11 @@
 #define ROW 20
 #define LABEL_MARGIN 4
 #define NARROWEST 0.6
+#define NARROWEST_FOR_A_ROW 5 /* A thin tower, such as that of the imports, must not make the picture tall. \
+                               */
 /* An SVG file cannot measure text, but monospaced fonts are all about 0.6 em wide. */
 #define CELL (11.5 * 0.605)
-#define LEGEND_CHARACTER 6.4
+#define LEGEND_GAP 16
 #define TITLE_COLUMNS 110
 
 typedef struct {
@@ -71,7 +73,8 @@ static Box *lay_out(const Graph *graph) {
 }
 
 static bool is_visible(const Picture *picture, uint32_t node) {
-    return (double)picture->boxes[node].width * picture->scale >= NARROWEST;
+    const Box *box = &picture->boxes[node];
+    return (double)box->width * picture->scale >= NARROWEST && box->depth < picture->rows;
 }
 
 /* As changeStep in client/web/graph.js. */
@@ -123,11 +126,12 @@ static void write_text(FILE *stream, const char *text, int columns) {
     fputs(fits ? "" : "…", stream);
 }
 
-/* A method that does not fit loses its class first, as `shortened` in client/web/canvas.js. */
+/* A name that does not fit loses its class or outer function first, as `shortened` in client/web/canvas.js.
+ */
 static void write_name(FILE *stream, const char *name, int columns) {
     const char *dot = strrchr(name, '.');
-    bool drops_class = dot && *terminal_text_fit(name, columns) && g_ascii_isupper(name[*name == '_']);
-    write_text(stream, drops_class ? dot : name, columns);
+    bool is_qualified = dot && (g_ascii_isupper(name[*name == '_']) || strstr(name, "<locals>"));
+    write_text(stream, is_qualified && *terminal_text_fit(name, columns) ? dot : name, columns);
 }
 
 /* The name, then the amount and the place as far as there is room. */
@@ -191,24 +195,26 @@ static void write_heading(const Picture *picture, int height) {
             graph->summary, *graph->when ? " · " : "", graph->when);
 }
 
-static void write_legend(const Picture *picture, const bool *used, int top) {
+static void write_legend(const Picture *picture, const bool *used, int baseline) {
     const Graph *graph = picture->graph;
-    int left = MARGIN;
-    for (int index = 0; index < paint_count(graph); index++) {
+    /* One run of text, so that the entries are spaced evenly in any font. */
+    fprintf(picture->stream, "<text class=\"dim\" x=\"%d\" y=\"%d\" fill=\"#5b6370\">", MARGIN, baseline);
+    for (int index = 0, gap = 0; index < paint_count(graph); index++) {
         if (!used[index] && !graph->is_comparison)
             continue;
         Paint paint = paint_at(graph, index);
-        fprintf(picture->stream,
-                "<rect x=\"%d\" y=\"%d\" width=\"12\" height=\"12\" rx=\"3\" class=\"p%d\" fill=\"%s\"/>"
-                "<text class=\"dim\" x=\"%d\" y=\"%d\" fill=\"#5b6370\">%s</text>\n",
-                left, top, index, paint.light, left + 17, top + 10, paint.name);
-        left += 36 + (int)(LEGEND_CHARACTER * (double)strlen(paint.name));
+        fprintf(
+            picture->stream,
+            "<tspan dx=\"%d\" class=\"p%d\" fill=\"%s\" font-size=\"15\">■</tspan><tspan dx=\"4\">%s</tspan>",
+            gap, index, paint.light, paint.name);
+        gap = LEGEND_GAP;
     }
+    fputs("</text>\n", picture->stream);
     const char *order =
         graph->root_at_bottom ? "Callers are below what they call" : "Callers are above what they call";
     fprintf(picture->stream,
             "<text class=\"dim\" x=\"%d\" y=\"%d\" text-anchor=\"end\" fill=\"#5b6370\">%s</text>\n",
-            WIDTH - MARGIN, top + 10, graph->is_comparison ? "Width is before plus after" : order);
+            WIDTH - MARGIN, baseline, graph->is_comparison ? "Width is before plus after" : order);
 }
 
 static void write_viewer(const Graph *graph, FILE *stream) {
@@ -223,13 +229,12 @@ void svg_write_graph(const Graph *graph, FILE *stream) {
     g_autofree Box *boxes = lay_out(graph);
     double scale = (WIDTH - 2 * MARGIN + 1) / (double)MAX(boxes[ROOT_NODE].width, 1);
     Picture picture = {.graph = graph, .stream = stream, .boxes = boxes, .scale = scale};
+    for (guint node = 0; node < graph->nodes->len; node++)
+        if ((double)boxes[node].width * scale >= NARROWEST_FOR_A_ROW)
+            picture.rows = MAX(picture.rows, boxes[node].depth + 1);
     bool used[PAINT_COUNT + 2 * CHANGE_STEPS + 1] = {false};
-    for (guint node = 0; node < graph->nodes->len; node++) {
-        if (!is_visible(&picture, node))
-            continue;
-        picture.rows = MAX(picture.rows, boxes[node].depth + 1);
-        used[paint_of_node(&picture, node)] |= node != ROOT_NODE;
-    }
+    for (guint node = 1; node < graph->nodes->len; node++)
+        used[paint_of_node(&picture, node)] |= is_visible(&picture, node);
     int bottom = HEADING_HEIGHT + picture.rows * ROW;
     write_heading(&picture, bottom + LEGEND_HEIGHT);
     fputs("<g font-family=\"Menlo,Consolas,'DejaVu Sans Mono',monospace\" font-size=\"11.5\" "
@@ -239,7 +244,7 @@ void svg_write_graph(const Graph *graph, FILE *stream) {
         if (is_visible(&picture, node))
             write_box(&picture, node);
     fputs("</g>\n", stream);
-    write_legend(&picture, used, bottom + 13);
+    write_legend(&picture, used, bottom + 24);
     write_viewer(graph, stream);
     fputs("</svg>\n", stream);
 }

@@ -20,12 +20,12 @@ const FADED = 0.3;
  */
 
 /**
- * A method that does not fit loses its class first.
+ * A name that does not fit loses its class or outer function first.
  * @param {string} name
  * @param {number} cells
  */
 function shortened(name, cells) {
-    const text = name.length > cells ? name.replace(/^_?[A-Z].*\./, ".") : name;
+    const text = name.length > cells ? name.replace(/^(_?[A-Z]|.*?<locals>).*\./, ".") : name;
     return text.length > cells ? `${[...text.slice(0, 2 * cells)].slice(0, cells - 1).join("")}…` : text;
 }
 

@@ -29,7 +29,7 @@ def boxes(svg):
 
 
 def texts(svg):
-    return [text.text for text in svg.iter(f"{SVG}text")]
+    return [part for text in svg.iter(f"{SVG}text") for part in text.itertext()]
 
 
 def data_of(svg):
