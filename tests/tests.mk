@@ -9,10 +9,11 @@ FUZZ_SECONDS ?= 10
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
 
-# One instrumented build serves the unit tests and the fuzzers.
+# One instrumented build serves the unit tests and the fuzzers. clang 14 calls a scoped lock unused; gcc's build
+# keeps that warning.
 SANITIZED := $(BUILD)/sanitized
 SANITIZED_FLAGS := BUILD=$(SANITIZED) CC=$(CLANG) \
-	CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
+	CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -Wno-unused-variable'
 # Without this, GLib before 2.76 hides its allocations from AddressSanitizer.
 SANITIZED_ENVIRONMENT := G_SLICE=always-malloc UBSAN_OPTIONS=print_stacktrace=1
 

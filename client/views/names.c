@@ -44,7 +44,7 @@ Origin function_origin(const Function *function) {
 
 /* Keeps the folder too where the file's name alone says nothing. */
 static const char *last_part(const char *path) {
-    const char *slash = strrchr(path, '/');
+    const char *slash = strrchr(path, '/'); // NOLINT(*.NonNullParamChecker): a Function has no NULL string.
     if (slash && slash[1] == '_' && slash[2] == '_')
         slash = memrchr(path, '/', slash - path);
     return slash ? slash + 1 : path;

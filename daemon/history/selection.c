@@ -473,8 +473,9 @@ Function selection_find_function(Selection *selection, int64_t id) {
 
 ProcessRecord *selection_find_process(Selection *selection, int64_t id) {
     ProcessRecord *origin = selection->origins->pdata[selection->origin_index];
-    ProcessRecord *record =
-        id ? g_hash_table_lookup(selection->records, record_key(id, origin->origin)) : origin;
+    if (!id)
+        return process_record_ref(origin);
+    ProcessRecord *record = g_hash_table_lookup(selection->records, record_key(id, origin->origin));
     if (record)
         return process_record_ref(record);
     record = store_read_process(selection->database,

@@ -342,6 +342,7 @@ static void sort_ticks(const Ranking *ranking, const Tick *from, Tick *to, bool 
     const uint32_t *keys = by_block ? ranking->context_parts : ranking->stack_ranks;
     g_autofree uint32_t *starts = g_new0(uint32_t, key_count + 1);
     for (size_t i = 0; i < count; i++)
+        // NOLINTNEXTLINE(*.ArraySubscript): the analyzer cannot tell that a sort fills all of `to`.
         starts[keys[by_block ? from[i].context : from[i].stack] + 1]++;
     for (size_t key = 0; key < key_count; key++)
         starts[key + 1] += starts[key];

@@ -57,7 +57,8 @@ static uint64_t address_of(const Inspection *inspection, SymbolName name) {
 }
 
 static bool has_debug_table(const Inspection *inspection) {
-    return inspection->runtime.bytes >= (DEBUG_FREE_THREADED + 1) * sizeof(uint64_t) &&
+    return inspection->runtime.data &&
+           inspection->runtime.bytes >= (DEBUG_FREE_THREADED + 1) * sizeof(uint64_t) &&
            memcmp(inspection->runtime.data, DEBUG_COOKIE, strlen(DEBUG_COOKIE)) == 0;
 }
 
