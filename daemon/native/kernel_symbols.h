@@ -5,8 +5,8 @@
 
 typedef struct KernelSymbols KernelSymbols;
 
-/* `path` is /proc/kallsyms. It is not read before the first name is needed. */
-KernelSymbols *kernel_symbols_new(const char *path);
+/* Needs the privileges that sampling does; without them every name is NAME_UNKNOWN. */
+KernelSymbols *kernel_symbols_new(void);
 void kernel_symbols_free(KernelSymbols *symbols);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(KernelSymbols, kernel_symbols_free)
 

@@ -26,7 +26,8 @@ typedef struct {
      * binary_trim, binary_free or function_table_clear, or the next unwind. */
     const Frame *frames;
     uint32_t frame_count;
-    bool is_eval; /* The interpreter's eval function, or a part of it (.cold, a tail-called opcode). */
+    bool is_eval;    /* The interpreter's eval function, or a part of it (.cold, a tail-called opcode). */
+    Frame generated; /* What `frames` points at, for code outside the mappings. */
 } NativeCall;
 
 typedef struct {

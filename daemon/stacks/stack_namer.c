@@ -19,7 +19,7 @@ struct StackNamer {
 StackNamer *stack_namer_new(FunctionTable *functions) {
     StackNamer *namer = g_new0(StackNamer, 1);
     namer->functions = functions;
-    namer->kernel = kernel_symbols_new("/proc/kallsyms");
+    namer->kernel = kernel_symbols_new();
     return namer;
 }
 

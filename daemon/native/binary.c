@@ -1,0 +1,216 @@
+/* Holds the parts of one binary, loads each when it is first needed, and names addresses from them. */
+#include "daemon/native/binary_parts.h"
+
+#include "daemon/native/names.h"
+#include "daemon/native/sites.h"
+#include "daemon/native/symbols.h"
+#include "include/cleanup.h"
+
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#define ENTRY_CODE_BYTES 96
+#define MAX_EVAL_BYTES (1 << 20)
+
+enum {
+    TABLE_FULL,
+    TABLE_MINI,
+    TABLE_DYNAMIC,
+    TABLE_COUNT
+};
+
+struct Binary {
+    Sites sites;
+    char *path, *name;
+    pid_t pid;
+    ElfFile *file;
+    bool is_interpreter;
+    uint64_t eval_address;
+
+    bool is_loaded;
+    Cfi *eh_frame, *debug_frame;
+    Symbols *symbols[TABLE_COUNT];
+    GArray *eval_exits; /* Where the eval function jumps to, outside itself. */
+};
+
+Binary *binary_new(int fd, const char *path, pid_t pid) {
+    g_auto(Descriptor) owned = fd;
+    Binary *binary = g_new0(Binary, 1);
+    binary->path = g_strdup(path);
+    binary->name = g_path_get_basename(path);
+    binary->pid = pid;
+    binary->file = elf_file_new(owned);
+    return binary;
+}
+
+Binary *binary_new_vdso(void) {
+    const Elf64_Ehdr *header = GSIZE_TO_POINTER(getauxval(AT_SYSINFO_EHDR));
+    g_auto(Descriptor) copy = memfd_create("vdso", MFD_CLOEXEC);
+    /* The section headers come last. */
+    bool copied = header && write(copy, header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr)) > 0;
+    return binary_new(copied ? g_steal_fd(&copy) : -1, "[vdso]", 0);
+}
+
+static void unload(Binary *binary) {
+    sites_clear(&binary->sites);
+    g_clear_pointer(&binary->eh_frame, cfi_free);
+    g_clear_pointer(&binary->debug_frame, cfi_free);
+    for (size_t i = 0; i < TABLE_COUNT; i++)
+        g_clear_pointer(&binary->symbols[i], symbols_free);
+    g_clear_pointer(&binary->eval_exits, g_array_unref);
+    binary->is_loaded = false;
+}
+
+void binary_free(Binary *binary) {
+    if (!binary)
+        return;
+    unload(binary);
+    elf_file_free(binary->file);
+    g_free(binary->path);
+    g_free(binary->name);
+    g_free(binary);
+}
+
+bool binary_is_readable(Binary *binary) {
+    return binary->file && !elf_file_is_damaged(binary->file);
+}
+
+static bool load(Binary *binary) {
+    if (!binary_is_readable(binary))
+        return false;
+    if (binary->is_loaded)
+        return true;
+    binary->is_loaded = true;
+    binary->eh_frame = cfi_new_eh_frame(binary->file);
+    binary->symbols[TABLE_FULL] = symbols_new(binary->file, ".symtab");
+    binary->symbols[TABLE_DYNAMIC] = symbols_new(binary->file, ".dynsym");
+    return true;
+}
+
+void binary_trim(Binary *binary) {
+    if (!sites_trim(&binary->sites))
+        unload(binary);
+}
+
+Elf *binary_elf(Binary *binary) {
+    return binary->file ? elf_file_libelf(binary->file) : NULL;
+}
+
+uint64_t binary_bias(const Binary *binary, uint64_t mapping_start, uint64_t file_offset) {
+    Elf64_Phdr segment;
+    /* A mapping starts on a page, and so may start before its segment does. */
+    for (size_t i = 0; binary->file && elf_file_segment(binary->file, i, &segment); i++)
+        if (segment.p_type == PT_LOAD && segment.p_flags & PF_X &&
+            file_offset < segment.p_offset + segment.p_filesz)
+            return mapping_start - file_offset + segment.p_offset - segment.p_vaddr;
+    return mapping_start - file_offset;
+}
+
+void binary_mark_interpreter(Binary *binary, uint64_t eval_address) {
+    unload(binary);
+    binary->is_interpreter = true;
+    binary->eval_address = eval_address;
+}
+
+Sites *binary_sites(Binary *binary) {
+    return &binary->sites;
+}
+
+Bytes binary_code(Binary *binary, uint64_t address) {
+    return binary->file ? elf_file_at(binary->file, address) : (Bytes){0};
+}
+
+bool binary_find_rules(Binary *binary, uint64_t address, CfiFunction *function, CfiRow *row) {
+    if (!load(binary))
+        return false;
+    if (cfi_find(binary->eh_frame, address, function, row))
+        return true;
+    if (!binary->debug_frame)
+        binary->debug_frame = cfi_new_debug_frame(binary->file);
+    return cfi_find(binary->debug_frame, address, function, row);
+}
+
+bool binary_starts_at(const Binary *binary, uint64_t address) {
+    if (!binary->file)
+        return false;
+    /* Older linkers give libraries an entry point too, which is just the start of their code. */
+    const Elf64_Ehdr *header = elf_file_header(binary->file);
+    return address - header->e_entry < ENTRY_CODE_BYTES &&
+           (header->e_type == ET_EXEC || g_str_has_prefix(binary->name, "ld-") ||
+            elf_file_find_segment(binary->file, PT_INTERP, &(Elf64_Phdr){0}));
+}
+
+static bool find_symbol(Binary *binary, uint64_t address, uint64_t function_start, Symbol *symbol) {
+    for (size_t i = 0; i < TABLE_COUNT; i++)
+        if (binary->symbols[i] && symbols_find(binary->symbols[i], address, function_start, symbol))
+            return true;
+    return false;
+}
+
+static GArray *find_eval_exits(Binary *binary) {
+    GArray *exits = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    CfiFunction eval;
+    if (!binary_find_rules(binary, binary->eval_address, &eval, &(CfiRow){0}))
+        return exits;
+    Bytes code = bytes_slice(binary_code(binary, eval.start), 0, MIN(eval.end - eval.start, MAX_EVAL_BYTES));
+    for (size_t offset = 0; offset < code.size; offset++) {
+        uint64_t target = code_jump_target(bytes_from(code, offset), eval.start + offset);
+        if (target && target - eval.start >= code.size && binary_code(binary, target).size)
+            g_array_append_val(exits, target);
+    }
+    return exits;
+}
+
+/* In a stripped file, a cold part shows by starting with a frame already on the stack, and by the jumps to
+ * it. They are found without decoding instructions, so one alone could be chance. */
+static bool is_cold_part_of_eval(Binary *binary, const CfiFunction *function) {
+    CfiFunction same;
+    CfiRow first;
+    if (!function->end || !binary_find_rules(binary, function->start, &same, &first) ||
+        (first.cfa.number == REGISTER_SP && first.cfa.offset == CALL_BYTES))
+        return false;
+    if (!binary->eval_exits)
+        binary->eval_exits = find_eval_exits(binary);
+    size_t jumps = 0;
+    for (size_t i = 0; i < binary->eval_exits->len; i++)
+        jumps += g_array_index(binary->eval_exits, uint64_t, i) - function->start <
+                 function->end - function->start;
+    return jumps > 2;
+}
+
+/* NULL if there is none. Sets `start` and `is_eval`. */
+static char *find_name(Binary *binary, uint64_t address, const CfiFunction *function,
+                       Description *description) {
+    Symbol symbol = {.start = function->start};
+    bool is_stub = false;
+    if (!find_symbol(binary, address, function->start, &symbol)) {
+        is_stub = symbols_find_stub(binary->file, address, &symbol);
+        if (!is_stub && binary->is_interpreter && is_cold_part_of_eval(binary, function))
+            find_symbol(binary, binary->eval_address, 0, &symbol);
+    }
+    description->start = symbol.start;
+    g_autofree char *mangled = symbol.name;
+    g_autofree char *name = mangled ? name_readable(mangled, binary->name) : NULL;
+    if (is_stub)
+        return g_strconcat(name, "@plt", NULL);
+    if (binary->is_interpreter && name && !(description->is_eval = g_str_has_prefix(name, "_TAIL_CALL_"))) {
+        Symbol eval = {0};
+        description->is_eval =
+            find_symbol(binary, binary->eval_address, 0, &eval) && g_str_equal(name, eval.name);
+        g_free(eval.name);
+    }
+    description->is_eval |= binary->is_interpreter && symbol.start && symbol.start == binary->eval_address;
+    return g_steal_pointer(&name);
+}
+
+void binary_describe(Binary *binary, uint64_t address, const CfiFunction *function, FunctionTable *functions,
+                     Description *description) {
+    *description = (Description){.frame_count = 1};
+    g_autofree char *name = load(binary) ? find_name(binary, address, function, description) : NULL;
+    if (!functions)
+        return;
+    Function outer = {.kind = binary->is_interpreter ? KIND_INTERPRETER : KIND_NATIVE,
+                      .name = name && *name && binary_is_readable(binary) ? name : NAME_UNKNOWN,
+                      .object = binary->name};
+    description->frames[0].function = function_table_intern(functions, &outer);
+}

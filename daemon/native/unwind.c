@@ -1,0 +1,103 @@
+/* Climbs a stack: by the rules where they hold, by recovery where they do not. */
+#include "daemon/native/unwind.h"
+
+#include "daemon/native/recovery.h"
+
+#define NAME_GENERATED "[generated code]"
+#define MAX_ATTEMPTS 4
+
+/* Generated code that the interpreter calls is its own: the JIT's, or a trampoline for perf. */
+static void name_generated_code(FunctionTable *functions, NativeCall *calls, size_t count) {
+    uint32_t numbers[KIND_COUNT] = {0}; /* Plus one. */
+    for (size_t i = count; i-- > 0;) {
+        if (calls[i].frames)
+            continue;
+        FunctionKind kind =
+            i + 1 < count ? function_table_get(functions, calls[i + 1].frames->function)->kind : KIND_NATIVE;
+        if (!numbers[kind])
+            numbers[kind] =
+                1 + function_table_intern(functions, &(Function){.kind = kind, .name = NAME_GENERATED});
+        calls[i].generated = (Frame){.function = numbers[kind] - 1};
+        calls[i].frames = &calls[i].generated;
+    }
+}
+
+static void record_call(Walk *walk, const Position *position, NativeCall *call) {
+    uint64_t sp = position->registers.value[REGISTER_SP];
+    *call = (NativeCall){.stack_low = sp, .stack_high = sp, .frame_count = 1};
+    Site *site = position->site;
+    if (!site)
+        return;
+    if (G_UNLIKELY(!site->frame_count))
+        site_name(site, position->mapping->binary, position_address(position), walk->functions);
+    call->frames = site->frame_count == 1 ? &site->frame : site->frames;
+    call->frame_count = site->frame_count;
+    call->is_eval = site->is_eval;
+}
+
+/* Inline assembly can push without telling the CFI, which then takes data for an address in generated code.
+ */
+static bool is_doubtful(const Position *callee, const NativeCall *call, const Position *caller) {
+    return callee->is_interrupted && !caller->mapping && !call->is_eval;
+}
+
+static Step step_or_recover(Walk *walk, Position *position, const NativeCall *call) {
+    /* Rules are wrong only between calls, so the cost of keeping the position is spared for all other frames.
+     */
+    if (G_LIKELY(!position->is_interrupted)) {
+        Step step = walk_step(walk, position);
+        return step == STEP_NO_RULE && recover_caller(walk, position) ? STEP_DONE : step;
+    }
+    Position callee = *position;
+    Step step = walk_step(walk, position);
+    if (step == STEP_OUTERMOST || step == STEP_OFF_STACK ||
+        (step == STEP_DONE && !is_doubtful(&callee, call, position)))
+        return step;
+    if (!recover_caller(walk, &callee))
+        return STEP_IMPLAUSIBLE;
+    *position = callee;
+    return STEP_DONE;
+}
+
+static Unwound climb(Walk *walk, const struct user_registers *registers, NativeCall *calls, size_t max_calls,
+                     bool *has_generated_code) {
+    Position position = {.is_interrupted = true};
+    registers_from_sample(&position.registers, registers);
+    walk_locate(walk, &position);
+    Step step = STEP_DONE;
+    size_t count = 0;
+    while (step == STEP_DONE && count < max_calls) {
+        NativeCall *call = &calls[count++];
+        record_call(walk, &position, call);
+        *has_generated_code |= !call->frames;
+        step = step_or_recover(walk, &position, call);
+        if (step == STEP_DONE)
+            call->stack_high = position.registers.value[REGISTER_SP];
+        else if (step == STEP_OFF_STACK)
+            call->stack_high = MAX(call->stack_low, walk->stack.address + walk->stack.bytes.size);
+    }
+    /* A return address outside all files is believed only if a caller was found for it. */
+    if (count > 1 && step != STEP_DONE && !calls[count - 1].frames)
+        count--;
+    return (Unwound){
+        .count = count, .whole = step == STEP_OUTERMOST, .ran_off_stack = step == STEP_OFF_STACK};
+}
+
+Unwound unwind(const NativeStack *stack, FunctionTable *functions, NativeCall *calls, size_t max_calls) {
+    /* The calls point into the caches, so when one has grown meanwhile, the climb is repeated. */
+    for (size_t attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        Walk walk = {.mappings = stack->mappings,
+                     .mapping_count = stack->mapping_count,
+                     .stack = {{stack->stack, stack->stack_bytes}, stack->registers->sp},
+                     .functions = functions,
+                     .generation = function_table_generation(functions)};
+        bool has_generated_code = false;
+        Unwound unwound = climb(&walk, stack->registers, calls, max_calls, &has_generated_code);
+        if (walk.sites_moved)
+            continue;
+        if (has_generated_code)
+            name_generated_code(functions, calls, unwound.count);
+        return unwound;
+    }
+    return (Unwound){0};
+}
