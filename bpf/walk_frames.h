@@ -125,14 +125,15 @@ static __always_inline bool walk_python_frames(struct walker *walker) {
     walk->ring_full = walk->after_generator = false;
     walk->window_bytes = 0;
     sample->python_frames = 0;
-    sample->thread_state = layout_of(walker)->version ? find_thread(walker) : 0;
-    if (!sample->thread_state)
+    __u64 thread = layout_of(walker)->version ? find_thread(walker) : 0;
+    if (!thread)
         return true;
 
+    sample->thread_ident = FIELD(u64, &walk->thread_copy, layout_of(walker)->thread_id);
     walk->interpreter = FIELD(u64, &walk->thread_copy, layout_of(walker)->thread_interpreter);
-    if (holds_gil(walker, sample->thread_state))
+    if (holds_gil(walker, thread))
         sample->flags |= TAKEN_WITH_GIL;
-    if (is_attached(walker, sample->thread_state) && is_collecting(walker))
+    if (is_attached(walker, thread) && is_collecting(walker))
         sample->flags |= TAKEN_COLLECTING;
     begin_epoch(walker);
     bpf_loop(MAX_WALK_STEPS, walk_frame, walker, 0);

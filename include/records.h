@@ -140,7 +140,8 @@ enum {
 struct sample_record {
     struct record_header header;
     __s64 value;        /* The tick's nanoseconds, bytes gained, or a listed thread's CPU time so far. */
-    __u64 thread_state; /* Address of the PyThreadState, or 0. */
+    __u64 thread_ident; /* What threading.get_ident() gives, or 0 if no Python code is under way. */
+    __u64 thread_started_ns;
     __u32 thread_id;
     __u32 stack_bytes;
     __u16 kernel_frames, python_frames;

@@ -147,11 +147,29 @@ static void warn_of_unreadable_processes(const Recorder *recorder) {
     }
 }
 
+/* A thread's first samples can come before it has its Python name. It is one thread, under its last name. */
+static void settle_thread_names(Profile *profile) {
+    g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
+    for (guint i = profile->samples->len; i-- > 0;) {
+        ProfileSample *sample = &g_array_index(profile->samples, ProfileSample, i);
+        SampleContext context = *profile_context(profile, sample->context);
+        gpointer thread = GSIZE_TO_POINTER((uint64_t)context.process << 32 | (uint32_t)context.thread_id);
+        const char *last = g_hash_table_lookup(names, thread);
+        if (!last) {
+            g_hash_table_insert(names, thread, (gpointer)context.thread_name);
+        } else if (context.thread_id && last != context.thread_name) {
+            context.thread_name = last;
+            sample->context = profile_add_context(profile, &context);
+        }
+    }
+}
+
 void recorder_stop(Recorder *recorder) {
     if (!recorder->failure &&
         connection_send(recorder->link->connection, query_request("stop", NULL), &recorder->failure))
         while (receive(recorder))
             ;
+    settle_thread_names(recorder->profile);
     int64_t lost;
     if (!recorder->failure && ask_lost_samples(recorder, &lost, NULL)) {
         if (lost > recorder->lost_before)

@@ -2,6 +2,7 @@
 #include "daemon/recordings/dump.h"
 
 #include "daemon/clock.h"
+#include "daemon/recordings/suspended_tasks.h"
 #include "daemon/recordings/thread_state.h"
 #include "include/errors.h"
 
@@ -10,20 +11,10 @@
 #define MAX_WAIT_US 100000
 
 typedef struct {
-    Sample *sample; /* Without frames while it has only been seen running. */
-    uint64_t thread_state;
-} Thread;
-
-typedef struct {
-    GTree *threads; /* Thread id -> Thread */
+    GTree *threads; /* Thread id -> Sample, without frames while it has only been seen running. */
     unsigned without_stack;
     bool process_ended;
 } Dump;
-
-static void free_thread(gpointer thread) {
-    g_free(((Thread *)thread)->sample);
-    g_free(thread);
-}
 
 static gint compare_ids(gconstpointer one, gconstpointer other, G_GNUC_UNUSED gpointer unused) {
     return GPOINTER_TO_INT(one) - GPOINTER_TO_INT(other);
@@ -31,19 +22,19 @@ static gint compare_ids(gconstpointer one, gconstpointer other, G_GNUC_UNUSED gp
 
 static void start(Recording *recording) {
     Dump *dump = recording->state = g_new0(Dump, 1);
-    dump->threads = g_tree_new_full(compare_ids, NULL, NULL, free_thread);
+    dump->threads = g_tree_new_full(compare_ids, NULL, NULL, g_free);
 }
 
 static void take(Recording *recording, const struct sample_record *record, const Sample *sample) {
     Dump *dump = recording->state;
-    const Thread *known = g_tree_lookup(dump->threads, GINT_TO_POINTER(sample->thread_id));
-    if (known && (known->sample->depth || !sample->depth))
+    const Sample *known = g_tree_lookup(dump->threads, GINT_TO_POINTER(sample->thread_id));
+    if (known && (known->depth || !sample->depth))
         return;
     dump->without_stack += !sample->depth - (known != NULL);
-    Thread thread = {sample_copy(sample), record->thread_state};
+    Sample *copy = sample_copy(sample);
     if (record->source == FROM_THREAD_LIST)
-        thread_state_classify(thread.sample, record, recording->workshop->functions);
-    g_tree_insert(dump->threads, GINT_TO_POINTER(sample->thread_id), g_memdup2(&thread, sizeof thread));
+        thread_state_classify(copy, record, recording->workshop->functions);
+    g_tree_insert(dump->threads, GINT_TO_POINTER(sample->thread_id), copy);
 }
 
 static void start_over(Recording *recording) {
@@ -55,7 +46,7 @@ static void start_over(Recording *recording) {
 static void process_ended(Recording *recording, const ProcessInfo *process) {
     Dump *dump = recording->state;
     GTreeNode *first = g_tree_node_first(dump->threads);
-    if (first && ((Thread *)g_tree_node_value(first))->sample->process == process) {
+    if (first && ((Sample *)g_tree_node_value(first))->process == process) {
         start_over(recording);
         dump->process_ended = true;
     }
@@ -92,8 +83,7 @@ static void emit_threads(Recording *recording) {
     Dump *dump = recording->state;
     Frame marker = {function_table_marker(recording->workshop->functions, NAME_NO_STACK), 0};
     for (GTreeNode *node = g_tree_node_first(dump->threads); node; node = g_tree_node_next(node)) {
-        const Thread *thread = g_tree_node_value(node);
-        Sample sample = *thread->sample;
+        Sample sample = *(const Sample *)g_tree_node_value(node);
         sample.value = 0;
         if (!sample.depth) {
             sample.frames = &marker;
@@ -112,6 +102,10 @@ bool dump_threads(Recordings *recordings, pid_t pid, const SampleSink *sink, GEr
     bool gathered = gather(recording, pid, process ? process->info.uid : 0, error);
     if (gathered)
         emit_threads(recording);
+    /* Gathering takes in records, which may have ended the process. */
+    process = processes_by_pid(recording->workshop->processes, pid);
+    if (gathered && process)
+        suspended_tasks_emit(recording, process);
     recordings_stop(recordings, recording);
     return gathered;
 }

@@ -3,6 +3,7 @@
 
 #include "daemon/processes/processes.h"
 #include "daemon/profiler.h"
+#include "daemon/recordings/thread_namer.h"
 
 typedef struct Recordings Recordings;
 
@@ -31,7 +32,9 @@ typedef struct {
 struct Recording {
     const Workshop *workshop;
     const Recorder *recorder;
-    SampleSink sink;
+    ThreadNamer *thread_namer;
+    SampleSink sink; /* The thread namer's. */
+    sd_event_source *drain_timer;
     unsigned slot;
     int64_t period_ns;
     bool is_listing; /* The listed threads that arrive now are this recording's. */

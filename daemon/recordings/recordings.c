@@ -6,6 +6,9 @@
 
 G_STATIC_ASSERT(MAX_RECORDINGS == MAX_RECORDING_ROOTS);
 
+/* A thread's Python name can be read only while it lives, so a recording does not let samples wait long. */
+#define PROMPT_DRAIN_US 50000
+
 struct Recordings {
     const Workshop *workshop;
     int64_t base_period_ns;
@@ -60,7 +63,15 @@ static void release_slot(Recordings *recordings, Recording *recording) {
     set_root(recordings, recording->slot, (struct recording_root){0});
     processes_leave_recording(recordings->workshop->processes, recording->slot);
     (void)steer_kernel_side(recordings, NULL);
+    thread_namer_free(recording->thread_namer);
+    sd_event_source_disable_unref(recording->drain_timer);
     g_free(recording);
+}
+
+static int on_drain_timer(sd_event_source *timer, G_GNUC_UNUSED uint64_t due_us, void *sampler) {
+    sampler_drain(sampler);
+    (void)sd_event_source_set_time_relative(timer, PROMPT_DRAIN_US);
+    return sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
 }
 
 Recording *recordings_start(Recordings *recordings, const Recorder *recorder, const RecordingRequest *request,
@@ -77,11 +88,14 @@ Recording *recordings_start(Recordings *recordings, const Recorder *recorder, co
     Sampler *sampler = recordings->workshop->sampler;
     sampler_drain(sampler);
     set_root(recordings, slot, (struct recording_root){request->pid, request->descendants});
+    ThreadNamer *namer =
+        thread_namer_new(recordings->workshop->processes, recordings->workshop->deadline, sink);
     Recording *recording = recordings->slots[slot] = g_new(Recording, 1);
     *recording = (Recording){
         .workshop = recordings->workshop,
         .recorder = recorder,
-        .sink = *sink,
+        .thread_namer = namer,
+        .sink = thread_namer_sink(namer),
         .slot = slot,
         .period_ns = request->frequency_hz ? period_of(request->frequency_hz) : recordings->base_period_ns,
     };
@@ -89,6 +103,8 @@ Recording *recordings_start(Recordings *recordings, const Recorder *recorder, co
         release_slot(recordings, recording);
         return NULL;
     }
+    (void)sd_event_add_time_relative(recordings->workshop->loop, &recording->drain_timer, CLOCK_MONOTONIC,
+                                     PROMPT_DRAIN_US, PROMPT_DRAIN_US / 4, on_drain_timer, sampler);
     if (recorder->start)
         recorder->start(recording);
     sampler_scan(sampler, request->descendants ? 0 : request->pid);
@@ -107,8 +123,10 @@ void recordings_take(Recordings *recordings, const struct sample_record *record,
         Recording *recording = recordings->slots[slot];
         if (recording && (record->source == FROM_TIMER    ? recording->recorder->wants_timer
                           : record->source == FROM_MEMORY ? recording->recorder->wants_memory
-                                                          : recording->is_listing))
+                                                          : recording->is_listing)) {
+            thread_namer_meet(recording->thread_namer, record);
             recording->recorder->take(recording, record, sample);
+        }
     }
 }
 
@@ -117,6 +135,8 @@ void recordings_process_ended(Recordings *recordings, const ProcessInfo *process
         Recording *recording = recordings->slots[slot];
         if (recording && recording->recorder->process_ended)
             recording->recorder->process_ended(recording, process);
+        if (recording)
+            thread_namer_forget(recording->thread_namer, process);
     }
 }
 
