@@ -4,11 +4,18 @@
 #include <glib.h>
 #include <string.h>
 
-/* A title that a program wrote over its arguments has spaces. */
+/* As in python3.14t and python3.11-dbg. A title that a program wrote over its arguments is not. */
 static gboolean is_interpreter(const char *command) {
     g_autofree char *name = g_path_get_basename(command);
-    const char *rest = strstr(name, "python") ?: strstr(name, "pypy");
-    return rest && !strchr(name, ' ') && (command[0] == '/' || !strchr(command, ' '));
+    const char *const stems[] = {"python", "pypy", "platform-python"};
+    for (size_t i = 0; i < G_N_ELEMENTS(stems); i++) {
+        if (!g_str_has_prefix(name, stems[i]))
+            continue;
+        const char *rest = name + strlen(stems[i]);
+        rest += strspn(rest, "0123456789.dmtu");
+        return !*rest || g_str_equal(rest, "-dbg");
+    }
+    return FALSE;
 }
 
 static char *name_of_script(const char *path) {

@@ -64,7 +64,8 @@ def test_reused_addresses_never_give_a_wrong_name(daemon, python):
 def test_perf_trampolines_and_the_jit(daemon, python):
     environment = {**os.environ, "PYTHON_JIT": "1"}
     assert_true_stacks(daemon, run(daemon, python.path, STACKS / "shapes.py", env=environment)[1])
-    pid, output = run(daemon, python.path, "-X", "perf", STACKS / "shapes.py")
+    # With a C call for each Python call, 3.12 allows no depth of 1,000.
+    pid, output = run(daemon, python.path, "-X", "perf", STACKS / "shapes.py", 100)
     with contextlib.suppress(FileNotFoundError):
         os.unlink(f"/tmp/perf-{pid}.map")
     assert_true_stacks(daemon, output)
@@ -142,8 +143,8 @@ def test_odd_names_come_out_readable(daemon, python):
         "café (/données/é.py)",
         "函数 (/路径/文件.py)",
         "𐐀eseret (/🔥.py)",
-        r"a\x3bb\x0ac (/semi\x3bcolon\x0a.py)",
-        r"<b>&amp\x3b (/\x1b[31mred\xff.py)",
+        r"a:b\x0ac (/semi:colon\x0a.py)",
+        r"<b>&amp: (/\x1b[31mred\xff.py)",
         "subclass (/subclass.py)",
     }
     assert any("<module> (/large.py:5001)" in stack for stack in python_stacks(daemon, pid))

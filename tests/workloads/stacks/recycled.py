@@ -20,6 +20,7 @@ def via_2(function, seconds):
 def run_once(turn, seconds):
     # Half of the turns change the name alone, and the others the file alone.
     name, path = ("made_%d" % (turn % 3), "same") if turn < 60 else ("made_x", "file_%d" % (turn % 3))
+    gc.collect(0)  # Free-threaded builds free code only here.
     scope = {"burn": burn}
     exec(compile("def %s(seconds):\n    burn(seconds)\n" % name, path, "exec"), scope)
     function = scope.pop(name)

@@ -69,7 +69,7 @@ def main():
     with managed():
         handler()
     sys.setrecursionlimit(2000)
-    recurse(1000)
+    recurse(int(sys.argv[1]) if sys.argv[1:] else 1000)
     # Several at once, so that free-threaded builds run copies of the bytecode.
     threads = [threading.Thread(target=recurse, args=(depth,)) for depth in range(3)]
     for thread in threads:

@@ -1,0 +1,103 @@
+/* The kernel side's walker on memory images: whole, damaged and changing. */
+#include "tests/python_image.h"
+
+#define WHOLE "leaf:30 middle:20 root:10"
+
+static void assert_sample(Host *host, const char *expected, bool truncated) {
+    g_autofree char *frames = host_sample(host);
+    g_assert_cmpstr(frames, ==, expected);
+    g_assert_cmpint(!!(host->sample.record.flags & TAKEN_TRUNCATED), ==, truncated);
+}
+
+static void describes_once(Image *image, Host *host) {
+    (void)image;
+    assert_sample(host, WHOLE, false);
+    assert_sample(host, WHOLE, false);
+    g_assert_cmpuint(host->descriptions, ==, IMAGE_FRAMES);
+}
+
+static void notices_a_new_object_at_an_old_address(Image *image, Host *host) {
+    assert_sample(host, WHOLE, false);
+    put_text(image, AT_NAMES + SPACING, "medial");
+    if (image->layout.code_version)
+        put_number(image, AT_CODES + SPACING + image->layout.code_version, 9, sizeof(uint32_t));
+    assert_sample(host, "leaf:30 medial:20 root:10", false);
+}
+
+static void marks_unreadable_code(Image *image, Host *host) {
+    (void)image;
+    host->hole = IMAGE_BASE + AT_CODES + SPACING;
+    assert_sample(host, "leaf:30 ? root:10", false);
+    g_assert_cmpuint(host->failed_reads, >, 0);
+}
+
+static void keeps_the_leaf_end_of_a_broken_chain(Image *image, Host *host) {
+    put_number(image, AT_FRAMES + SPACING + image->layout.frame_previous, 0xdead0000, sizeof(uint64_t));
+    assert_sample(host, "leaf:30 middle:20", true);
+}
+
+static void ends_a_chain_that_loops(Image *image, Host *host) {
+    put_pointer(image, AT_FRAMES + image->layout.frame_previous, AT_FRAMES + SPACING);
+    g_free(host_sample(host));
+    g_assert_cmpuint(host->sample.record.python_frames, ==, MAX_PYTHON_FRAMES);
+    g_assert_true(host->sample.record.flags & TAKEN_TRUNCATED);
+}
+
+static void ends_a_thread_list_that_loops(Image *image, Host *host) {
+    put_pointer(image, AT_THREAD + image->layout.thread_next, AT_THREAD);
+    host->walk.thread_pointer++;
+    assert_sample(host, "", false);
+    g_assert_cmpuint(host->reads, <, MAX_THREAD_STATES + 8);
+}
+
+static void steps_over_a_torn_cframe(Image *image, Host *host) {
+    const struct python_layout *layout = &image->layout;
+    if (layout->cframe_previous) {
+        put_pointer(image, AT_THREAD + layout->thread_frame, AT_TORN_CFRAME);
+        put_pointer(image, AT_TORN_CFRAME + layout->cframe_previous, AT_CFRAME);
+    }
+    const uint64_t garbage[] = {0, 1, IMAGE_BASE + AT_FILE};
+    for (size_t i = 0; i < G_N_ELEMENTS(garbage); i++) {
+        put_number(image, AT_TORN_CFRAME + layout->cframe_frame, garbage[i], sizeof(uint64_t));
+        assert_sample(host, WHOLE, false);
+    }
+}
+
+static void reads_no_code_while_the_counter_stands(Image *image, Host *host) {
+    host->process.interpreter.variables.code_counter = IMAGE_BASE + sizeof(uint64_t);
+    put_number(image, sizeof(uint64_t), 4, sizeof(uint32_t));
+    assert_sample(host, WHOLE, false);
+    host->hole = IMAGE_BASE + AT_CODES;
+    assert_sample(host, WHOLE, false);
+    put_number(image, sizeof(uint64_t), 5, sizeof(uint32_t));
+    assert_sample(host, "leaf:30 middle:20 ?", false);
+}
+
+typedef struct {
+    const char *path;
+    void (*check)(Image *image, Host *host);
+} Case;
+
+static void on_every_version(gconstpointer data) {
+    for (size_t i = 0; i < G_N_ELEMENTS(IMAGE_VERSIONS); i++) {
+        Image image;
+        image_fill(&image, IMAGE_VERSIONS[i]);
+        g_autoptr(Host) host = host_new(&image.layout, image.memory, sizeof image.memory);
+        ((const Case *)data)->check(&image, host);
+    }
+}
+
+int main(int argc, char **argv) {
+#define CASE(check) \
+    { "/walker/" #check, check }
+    static const Case CASES[] = {
+        CASE(describes_once),           CASE(notices_a_new_object_at_an_old_address),
+        CASE(marks_unreadable_code),    CASE(keeps_the_leaf_end_of_a_broken_chain),
+        CASE(ends_a_chain_that_loops),  CASE(ends_a_thread_list_that_loops),
+        CASE(steps_over_a_torn_cframe), CASE(reads_no_code_while_the_counter_stands),
+    };
+    g_test_init(&argc, &argv, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++)
+        g_test_add_data_func(CASES[i].path, &CASES[i], on_every_version);
+    return g_test_run();
+}
