@@ -15,7 +15,14 @@ import pytest
 from conftest import require
 from harness import BUILD, Daemon, oldest_and_newest, parse_folded, wait_until
 from true_stacks import (
-    STACKS, assert_true_stacks, callers_of_spin, finish, python_stacks, reported, run, share_under,
+    STACKS,
+    assert_true_stacks,
+    callers_of_spin,
+    finish,
+    python_stacks,
+    reported,
+    run,
+    share_under,
 )
 
 PYTHON = os.path.realpath("/usr/bin/python3")
@@ -78,13 +85,27 @@ def test_renamed_behind_a_launcher(daemon, tmp_path):
 def test_a_host_that_loads_libpython_late(daemon, tmp_path):
     library = Path(sysconfig.get_config_var("LIBDIR")) / sysconfig.get_config_var("INSTSONAME")
     subprocess.run(["cc", STACKS / "late_host.c", "-o", tmp_path / "host", "-ldl"], check=True)
-    assert_true_stacks(daemon, run(daemon, tmp_path / "host", library, STACKS / "spinning.py", env={"PYTHONHOME": sys.base_prefix})[1])
+    assert_true_stacks(
+        daemon,
+        run(daemon, tmp_path / "host", library, STACKS / "spinning.py", env={"PYTHONHOME": sys.base_prefix})[
+            1
+        ],
+    )
 
 
 def test_uwsgi(daemon, tmp_path):
     require(shutil.which("uwsgi_python3"), "needs uwsgi-plugin-python3")
     script = "import os, spinning; os.dup2(3, 1); spinning.spin(0.1); os._exit(0)"
-    options = ["--socket", tmp_path / "socket", "--logto", tmp_path / "log", "--pythonpath", STACKS, "--eval", script]
+    options = [
+        "--socket",
+        tmp_path / "socket",
+        "--logto",
+        tmp_path / "log",
+        "--pythonpath",
+        STACKS,
+        "--eval",
+        script,
+    ]
     assert_true_stacks(daemon, run(daemon, "sh", "-c", 'exec "$@" 3>&1', "sh", "uwsgi_python3", *options)[1])
 
 
@@ -142,12 +163,27 @@ def test_pypy_gets_a_reason(daemon):
 
 
 def test_nested_containers_with_a_private_interpreter(daemon, tmp_path):
-    inside = 'mount -t tmpfs none "$0" && cp "$1" "$0/python3" && exec unshare -pf --mount-proc "$0/python3" "$2"'
-    pid, output = run(daemon, "unshare", "-pfm", "--mount-proc", "sh", "-c", inside, tmp_path, PYTHON, STACKS / "spinning.py")
+    inside = (
+        'mount -t tmpfs none "$0" && cp "$1" "$0/python3" && exec unshare -pf --mount-proc "$0/python3" "$2"'
+    )
+    pid, output = run(
+        daemon,
+        "unshare",
+        "-pfm",
+        "--mount-proc",
+        "sh",
+        "-c",
+        inside,
+        tmp_path,
+        PYTHON,
+        STACKS / "spinning.py",
+    )
     assert not list(tmp_path.iterdir())
     stacks = python_stacks(daemon, pid, "--children")
     assert callers_of_spin(stacks) == reported(output)[1]
-    assert any("Py_RunMain (python3)" in stack for stack in daemon.stacks(pid, "--children", "--frames", "all"))
+    assert any(
+        "Py_RunMain (python3)" in stack for stack in daemon.stacks(pid, "--children", "--frames", "all")
+    )
 
 
 def test_a_daemon_in_a_pid_namespace_and_a_reused_pid(daemon, tmp_path):
@@ -165,7 +201,19 @@ $name()" > "$3/$name"
     """
     outsider = start_waiting(daemon, PYTHON)
     environment = {**os.environ, "SMOLDER_SOCKET": str(tmp_path / "socket")}
-    command = ["unshare", "-pf", "--kill-child", "--mount-proc", "sh", "-ec", script, BUILD, PYTHON, STACKS, tmp_path]
+    command = [
+        "unshare",
+        "-pf",
+        "--kill-child",
+        "--mount-proc",
+        "sh",
+        "-ec",
+        script,
+        BUILD,
+        PYTHON,
+        STACKS,
+        tmp_path,
+    ]
     _, processes = run(daemon, *command, cwd=STACKS, env=environment)
     finish(outsider)
     assert [process["pid"] for process in json.loads(processes)["processes"]] == [500, 500]

@@ -29,7 +29,9 @@ def since(*version):
 def test_stacks_equal_the_interpreters_own(daemon, python):
     pid, output = run(daemon, python.path, STACKS / "shapes.py")
     assert_true_stacks(daemon, output)
-    [process] = [process for process in daemon.json("ps", "--since", "1h")["processes"] if process["pid"] == pid]
+    [process] = [
+        process for process in daemon.json("ps", "--since", "1h")["processes"] if process["pid"] == pid
+    ]
     assert process["python"] == str(python).split("-")[1]
     assert (process["name"], process["problem"]) == ("shapes.py", "")
 
@@ -102,7 +104,9 @@ def test_an_extension_between_python_frames(daemon, tmp_path):
     """
     compiler = ["cc", "-O2", "-fomit-frame-pointer", "-shared", "-fPIC", "-I", sysconfig.get_path("include")]
     subprocess.run([*compiler, "-xc", "-", "-o", tmp_path / "bridge.so"], input=source, text=True, check=True)
-    script = "import bridge, spinning\ndef inner(): spinning.burn(0.2)\ndef outer(): bridge.call(inner)\nouter()"
+    script = (
+        "import bridge, spinning\ndef inner(): spinning.burn(0.2)\ndef outer(): bridge.call(inner)\nouter()"
+    )
     pid, _ = run(daemon, "/usr/bin/python3", "-c", script, cwd=tmp_path, env={"PYTHONPATH": str(STACKS)})
     stacks = [stack for stack in daemon.stacks(pid) if share_under({stack: 1}, "burn")]
     expected = ("<module> (<string>:1)", "outer (<string>:3)", "relay (bridge.so)", "inner (<string>:2)")
@@ -119,7 +123,9 @@ def test_numpy_is_named_under_a_whole_python_stack(daemon):
         "work(numpy.ones((200, 200)))"
     )
     pid, _ = run(daemon, "/usr/bin/python3", "-c", script, env={"OPENBLAS_NUM_THREADS": "1"})
-    in_blas = {stack: n for stack, n in daemon.stacks(pid).items() if any("dgemm" in frame for frame in stack)}
+    in_blas = {
+        stack: n for stack, n in daemon.stacks(pid).items() if any("dgemm" in frame for frame in stack)
+    }
     assert sum(in_blas.values()) > 100
     python = {tuple(frame for frame in stack if "<string>" in frame) for stack in in_blas}
     assert python == {("<module> (<string>:1)", "work (<string>:3)", "multiply (<string>:2)")}
@@ -135,7 +141,9 @@ def test_past_the_cap_the_leaf_end_is_kept(daemon, python):
         assert kept[1:] == whole[1 - len(kept) :]
 
 
-@pytest.mark.parametrize("python", oldest_and_newest(since=(3, 11)) + [p for p in since(3, 13) if p.free_threaded], ids=str)
+@pytest.mark.parametrize(
+    "python", oldest_and_newest(since=(3, 11)) + [p for p in since(3, 13) if p.free_threaded], ids=str
+)
 def test_odd_names_come_out_readable(daemon, python):
     pid, _ = run(daemon, python.path, STACKS / "odd_names.py")
     frames = {re.sub(r":\d+\)$", ")", frame) for stack in python_stacks(daemon, pid) for frame in stack}

@@ -19,8 +19,11 @@ static char *woven(const char *native, const char *python, bool has_anchors) {
     strands.native_count = strlen(native);
     for (size_t i = 0; i < strands.native_count; i++) {
         frames[i] = (Frame){native[strands.native_count - 1 - i], 0};
-        calls[i] =
-            (NativeCall){i * CALL_BYTES, (i + 1) * CALL_BYTES, &frames[i], 1, frames[i].function == 'E'};
+        calls[i] = (NativeCall){.stack_low = i * CALL_BYTES,
+                                .stack_high = (i + 1) * CALL_BYTES,
+                                .frames = &frames[i],
+                                .frame_count = 1,
+                                .is_eval = frames[i].function == 'E'};
     }
     PythonFrame sampled[MAX_DEPTH] = {0};
     strands.python = sampled;
