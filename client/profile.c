@@ -111,8 +111,8 @@ uint32_t profile_add_function(Profile *profile, const Function *function) {
 void profile_set_first_lines(Profile *profile, const uint32_t *first_lines) {
     for (guint i = 0; i < profile->functions->len; i++)
         g_array_index(profile->functions, Function, i).first_line = first_lines[i];
-    index_clear(
-        &profile->index->functions); /* Most profiles get no more functions, and never need it again. */
+    /* Most profiles get no more functions, and never need the index again. */
+    index_clear(&profile->index->functions);
 }
 
 uint32_t profile_add_marker(Profile *profile, const char *name) {

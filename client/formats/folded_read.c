@@ -71,7 +71,7 @@ static bool add_label(Reader *reader, Label label, GError **error) {
     if (label.length > MAX_LABEL_BYTES)
         return fail(error, ERROR_LIMIT, "a frame is longer than the limit of %d bytes", MAX_LABEL_BYTES);
     if (reader->profile->functions->len >= MAX_ENTRIES)
-        return fail(error, ERROR_LIMIT, "it has more than the limit of %d distinct frames", MAX_ENTRIES);
+        return fail(error, ERROR_LIMIT, "it has more than the limit of %d functions", MAX_ENTRIES);
     if (memchr(label.text, '\0', label.length) || memchr(label.text, '\r', label.length))
         return fail(error, ERROR_FAILED, "a frame holds a zero byte or a carriage return");
     label.text = g_string_chunk_insert_len(reader->label_text, label.text, label.length);
@@ -86,8 +86,7 @@ static void forget_labels(Reader *reader) {
     index_clear(&reader->label_index);
 }
 
-/* How many of the last stack's frames this one begins with. Most files are sorted, so that is most of them.
- */
+/* How many of the last stack's frames this one begins with: in a sorted file, most of them. */
 static uint32_t shared_depth(const Stack *last, const char *text, size_t length) {
     uint32_t depth = 0;
     for (uint32_t start = 0; depth + 1 < last->depth; start = last->ends[depth++])

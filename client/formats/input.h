@@ -17,7 +17,7 @@
 #define MAX_LABEL_BYTES 65536
 #define MAX_NODES 50000000
 #define MAX_SAMPLES 20000000
-#define MAX_ENTRIES 4000000 /* Of distinct frames, and of each of pprof's tables. */
+#define MAX_ENTRIES 4000000 /* Of functions, and of each of pprof's tables. */
 #define MAX_TOTAL (INT64_MAX / 4)
 
 typedef struct {

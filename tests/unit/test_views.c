@@ -1,5 +1,6 @@
 /* Properties of the profile model, its views and pprof, on seeded random profiles. */
 #include "client/formats/pprof.h"
+#include "client/formats/pprof_tables.h"
 #include "client/views/names.h"
 #include "client/views/statistics.h"
 #include "include/cleanup.h"
@@ -135,6 +136,28 @@ static void test_pprof_keeps_everything(void) {
     }
 }
 
+/* Parca demands that IDs count from 1 in table order; Pyroscope, a period type and valid UTF-8. */
+static void test_pprof_suits_servers(void) {
+    g_autoptr(Profile) profile = random_profile(1);
+    g_autoptr(GBytes) bytes = pprof_encode(profile, 0);
+    const guint8 *data = g_bytes_get_data(bytes, NULL);
+    Wire message = {data, data + g_bytes_get_size(bytes)};
+    uint64_t seen[FIELD_COUNT] = {0};
+    for (WireField field; wire_field(&message, &field);) {
+        seen[field.number]++;
+        Numbers numbers;
+        if (field.number >= PROFILE_MAPPING && field.number <= PROFILE_FUNCTION)
+            g_assert_true(pprof_numbers(field.bytes, &numbers, NULL) &&
+                          numbers.of[ENTRY_ID] == seen[field.number]);
+        if (field.number == PROFILE_STRING) {
+            g_assert_true(
+                g_utf8_validate_len((const char *)field.bytes.at, field.bytes.end - field.bytes.at, NULL));
+            g_assert_true((field.bytes.at == field.bytes.end) == (seen[PROFILE_STRING] == 1));
+        }
+    }
+    g_assert_true(message.at == message.end && seen[PROFILE_PERIOD_TYPE] == 1 && seen[PROFILE_LOCATION] > 1);
+}
+
 static void test_merge_adds(void) {
     for (guint32 seed = 0; seed < ROUNDS; seed += 6) {
         g_autoptr(Profile) one = random_profile(seed);
@@ -254,6 +277,7 @@ int main(int argc, char **argv) {
     g_test_add_func("/profile/unique-nodes", test_nodes_are_unique);
     g_test_add_func("/profile/merge", test_merge_adds);
     g_test_add_func("/pprof/round-trip", test_pprof_keeps_everything);
+    g_test_add_func("/pprof/servers", test_pprof_suits_servers);
     g_test_add_func("/views/totals", test_views_keep_totals);
     g_test_add_func("/views/plain-count", test_totals_equal_a_plain_count);
     g_test_add_func("/views/sampling-error", test_sampling_error);
