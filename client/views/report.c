@@ -158,7 +158,7 @@ static const Part PART_ORDER[PART_COUNT] = {PART_BLOCKED, PART_GIL_WAIT,  PART_C
                                             PART_KEPT,    PART_TRANSIENT, PART_RELEASED};
 
 static bool has_column(const Statistics *statistics, Part part) {
-    return has_part(statistics->profile, part) && part != weighed_part(statistics);
+    return statistics->all.parts[part] && part != weighed_part(statistics);
 }
 
 void report_add_part_columns(Table *table, const Statistics *statistics) {

@@ -16,7 +16,7 @@ json_t *report_json(const Statistics *statistics);
 
 const char *report_weight_heading(const Statistics *statistics);
 
-/* A column for each part that the profile's mode has, other than the one that is its weight. */
+/* A column for each part that has anything, other than the one that is the weight. */
 void report_add_part_columns(Table *table, const Statistics *statistics);
 void report_add_parts(Table *table, const Statistics *statistics, const Tally *tally);
 json_t *report_parts_json(const Statistics *statistics, const Tally *tally);
