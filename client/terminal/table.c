@@ -8,7 +8,7 @@
 #define GAP 2
 #define ELLIPSIS "…"
 /* A column is cut to the first width before optional ones go, and to the second after. */
-#define READABLE_WIDTH 18
+#define READABLE_WIDTH 22
 #define SMALLEST_WIDTH 4
 
 typedef struct {

@@ -10,28 +10,34 @@ static const char *const PLUMBING[] = {
     /* Evaluation. */
     "_PyEval_Eval*", "PyEval_Eval*", "_PyEval_Vector", "_PyEval_*Frame*", "_PyEvalFrame*", "_PyFrame_*",
     "_PyThreadState_P*Frame", "_TAIL_CALL_*", "initialize_locals", "clear_thread_frame", "_Py_HandlePending",
-    "eval_frame_handle_pending", "_Py_*_StackRef*", "_Py_Specialize_*",
+    "eval_frame_handle_pending", "_Py*_StackRef*", "_Py_Specialize_*",
     /* Calls. */
     "*[vV]ector[cC]all*", "*[fF]ast[cC]all*", "*PyObject_Call*", "_PyObject_MakeTpCall", "PyEval_Call*",
     "*PyCFunction_Call", "_Py_CheckFunctionResult", "cfunction_call*", "method_call", "function_call",
     "function_code_*", "fast_function", "call_function*", "call_method*", "call_unbound*", "call_attribute",
     "callmethod", "do_call*", "ext_do_call", "object_vacall", "type_call", "instancemethod_call", "partial_call",
-    "builtin___build_class__", "context_run", "_PyArg_*", "_PyStack_*",
+    "builtin___build_class__", "context_run", "*PyArg_*", "_PyStack_*", "call_maybe", "maybe_call_special*",
     /* Generators and coroutines being resumed. */
     "gen_send*", "_PyGen_Send", "gen_iternext", "*gen_throw", "PyIter_Send", "PyIter_Next", "builtin_next*",
-    "coro_wrapper_*", "async_gen_asend_*", "task_step*", "task_wakeup*", "TaskStepMethWrapper_call",
+    "PyGen_am_send", "iter_iternext", "coro_wrapper_*", "async_gen_asend_*",
     /* Slots, descriptors and the dispatch of operators. */
     "slot_*", "_Py_slot_*", "wrap_*", "wrapper_call", "wrapperdescr_*", "methoddescr_call", "property_descr_*",
     "getset_[gs]et", "*PyObject_*[GS]etAttr*", "_PyObject_GetMethod*", "_PyObject_LookupAttr*",
     "PyObject_GetOptionalAttr*", "builtin_[gsh][ea][ts]attr*", "PyObject_[GS]etItem", "PyObject_RichCompare*",
     "do_richcompare", "PyNumber_*", "binary_op*", "binary_iop*", "ternary_op", "_Py_Dealloc",
+    "_Py_MergeZeroLocalRefcount", "tp_new_wrapper",
     /* Imports. */
-    "*PyImport_Import*", "PyImport_Exec*", "import_name", "_PyEval_ImportName", "import_find_and_load",
-    "builtin___import__*", "builtin_exec*", "builtin_eval*", "_imp_exec_*", "exec_builtin_or_dynamic",
+    "*PyImport_*", "import_*", "_PyEval_ImportName", "builtin___import__*", "builtin_exec*", "builtin_eval*",
+    "_imp_*", "exec_builtin_or_dynamic", "exec_code_in_module", "PyModule_ExecDef", "run_exec_func",
     /* Running a program, and starting a thread. */
     "main", "_start", "Py_Main", "Py_BytesMain", "Py_RunMain", "pymain_*", "*PyRun_*", "pyrun_*", "run_mod*",
-    "run_eval_code_obj", "t_bootstrap", "thread_run", "pythread_wrapper",
-    NAME_UNKNOWN, NULL,
+    "run_eval_code_obj", "t_bootstrap", "thread_run", "pythread_wrapper", "pyinit_*", "pycore_*",
+    "init_interp_main", NAME_UNKNOWN, NULL,
+};
+
+/* What resumes asyncio's tasks. Some builds have it in the interpreter, and others in a module of its own. */
+static const char *const TASK_PLUMBING[] = {
+    "task_step*", "task_wakeup*", "task_call_step_soon", "TaskStepMethWrapper_call", NAME_UNKNOWN, NULL,
 };
 
 /* What lies rootward of a process's or a thread's first Python frame. */
@@ -67,6 +73,10 @@ bool stands_for_python(const Function *function) {
 static Role role_of(const Function *function) {
     if (stands_for_python(function))
         return ROLE_PYTHON;
+    bool may_run_tasks =
+        function->kind == KIND_INTERPRETER || g_str_has_prefix(function->object, "_asyncio.");
+    if (may_run_tasks && matches_any(TASK_PLUMBING, function->name))
+        return ROLE_PLUMBING;
     if (function->kind == KIND_INTERPRETER)
         return matches_any(PLUMBING, function->name) ? ROLE_PLUMBING : ROLE_WORK;
     if (function->kind == KIND_MARKER)

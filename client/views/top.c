@@ -105,8 +105,7 @@ static void print_own_lines(const Profile *profile, View view, const Terminal *t
     g_autoptr(Table) table = table_new();
     table_add_column(table, "Share", COLUMN_RIGHT);
     table_add_column(table, "Line", COLUMN_CUT_START);
-    table_add_column(table, "Function", COLUMN_CUT_END);
-    table_add_column(table, "", COLUMN_CUT_END);
+    table_add_column(table, "Code", COLUMN_CUT_END);
     int count = 0;
     for (guint i = 0; i < statistics->rows->len && count < MAX_OWN_LINES; i++) {
         const Row *row = &g_array_index(statistics->rows, Row, i);
@@ -117,8 +116,7 @@ static void print_own_lines(const Profile *profile, View view, const Terminal *t
         g_autofree char *text = source->note ? NULL : source_line(source, row->key.line);
         report_add_share(table, statistics, row->self.weight);
         report_add_place(table, function, row->key.line);
-        report_add_name(table, function, function->name);
-        table_add(table, "%s", text ? g_strchug(text) : "");
+        table_add(table, "%s%s", text ? "" : "in ", text ? g_strchug(text) : function->name);
         count++;
     }
     if (count == 0)

@@ -206,7 +206,7 @@ def test_lines_annotates_the_whole_function(tmp_path, newline):
         (5, 300, "parse(item)"),
         (6, 0, "return 1"),
     ]
-    assert re.search(r"75.0% +a.py:5 +work +parse\(item\)", smolder("top", path).stdout)
+    assert re.search(r"75.0% +a.py:5 +parse\(item\)", smolder("top", path).stdout)
     assert "no function named absent" in smolder("lines", path, "--function=absent", check=False).stderr
 
 
