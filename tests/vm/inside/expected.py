@@ -9,8 +9,12 @@ PYTHON = "/usr/bin/python3"
 
 def matching(stacks, *frames):
     """The samples whose stack has frames that begin with these patterns, in this order."""
-    pattern = re.compile("".join(f"(^|;)(.*;)?{frame}[^;]*" for frame in frames))
-    return sum(count for stack, count in stacks.items() if pattern.match(";".join(stack)))
+
+    def matches(stack):
+        rest = iter(stack)
+        return all(any(re.match(pattern, frame) for frame in rest) for pattern in frames)
+
+    return sum(count for stack, count in stacks.items() if matches(stack))
 
 
 def check_stacks(stacks, cpu_seconds):
@@ -21,7 +25,7 @@ def check_stacks(stacks, cpu_seconds):
         "samples": in_squeeze >= 0.5 * 99 * cpu_seconds,
         "Python frames and lines": matching(stacks, *python) >= 0.97 * in_squeeze,
         "C root": matching(stacks, "__libc_start_main", "Py_BytesMain", *python) >= 0.9 * in_squeeze,
-        "C between Python": matching(stacks, python[1], r"[^;]*\(python3", python[2]) >= 0.9 * in_squeeze,
+        "C between Python": matching(stacks, python[1], r".* \(python3", python[2]) >= 0.9 * in_squeeze,
         "library": matching(stacks, *python, r"deflate \(libz") >= 0.4 * in_squeeze,
         "kernel": matching(stacks, *python, r"getrandom \(libc", r"\w*sys_getrandom_\[k\]") > 0,
     }
