@@ -46,7 +46,7 @@ def write_job(job, command, directory):
     )
     (job / "checkout").write_text(str(directory))
     (job / "command").write_text(
-        f"cd {shlex.quote(str(directory))}\n{{ {line}; echo $? >/job/status; }} </dev/null 2>&1 | cat\n"
+        f"cd {shlex.quote(str(directory))}\n{line} </dev/null\necho $? >/job/status\n"
     )
 
 
