@@ -226,16 +226,16 @@ def test_the_command_outlives_the_daemon(private):
     assert (client.returncode, output) == (1, "finished\n") and "cut short" in errors
 
 
-def test_the_demo_blames_strptime_and_sees_nobody_else(private, tmp_path):
+def test_the_demo_blames_strptime_and_sees_nobody_else(private, scene, tmp_path):
     demo = [sys.executable, WORKLOADS / "earthquakes.py", "--records=3000"]
-    with subprocess.Popen(python("def bystander(): burn(60)\nbystander()")) as other:
-        slow = smolder("run", "--json", "-n0", "--frequency=999", "-o", tmp_path / "a.html", "--", *demo)
-        other.kill()
-    fixed = smolder("run", "--json", "-n0", "--frequency=999", "--", *demo, "--fixed")
+    bystander = scene(sys.executable, "fight", 1)
+    slow = smolder("run", "--json", "--limit=0", "--frequency=999", "-o", tmp_path / "a.html", "--", *demo)
+    bystander.kill()
+    fixed = smolder("run", "--json", "--limit=0", "--frequency=999", "--", *demo, "--fixed")
     assert slow.stdout == fixed.stdout and "3000 earthquakes" in slow.stdout
     before, after = summary(slow.stderr), summary(fixed.stderr)
     hottest = max(before["functions"], key=lambda row: row["self"])
-    assert hottest["name"] == "_strptime" and total(before, "bystander") == 0
+    assert hottest["name"] == "_strptime" and total(before, "spin") == 0
     assert total(before, "group_by_month") > 0.6 * before["samples"]
     assert total(after, "group_by_month_fixed") < total(before, "group_by_month") / 8
     assert "group_by_month" in (tmp_path / "a.html").read_text()

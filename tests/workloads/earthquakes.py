@@ -26,8 +26,8 @@ def distance_km(quake, station):
     return 12742 * math.asin(math.sqrt(math.sin(north / 2) ** 2 + scale * math.sin(east / 2) ** 2))
 
 
-def count_remote(quakes):
-    return sum(min(distance_km(quake, station) for station in STATIONS) > 2500 for quake in quakes)
+def is_remote(quake):
+    return min(distance_km(quake, station) for station in STATIONS) > 2500
 
 
 def group_by_month(quakes):
@@ -51,7 +51,7 @@ def group_by_month_fixed(quakes):
 def report(quakes, fixed):
     groups = group_by_month_fixed(quakes) if fixed else group_by_month(quakes)
     busiest = max(MONTHS, key=lambda month: len(groups[month]))
-    print("%d earthquakes, %d of them far from any station" % (len(quakes), count_remote(quakes)))
+    print("%d earthquakes, %d of them far from any station" % (len(quakes), sum(map(is_remote, quakes))))
     print("Busiest month: %d-%02d, with %d" % (busiest + (len(groups[busiest]),)))
     print("Strongest: magnitude %.1f at %s" % max((quake.magnitude, quake.time) for quake in quakes))
 
