@@ -8,18 +8,22 @@
 typedef struct {
     const Profile *profile;
     const bool *shown; /* For each node. */
+    bool all_frames;
 } Dump;
 
-/* This node or the nearest of its callers that is shown; ROOT_NODE past the last. */
-static uint32_t shown_from(const Dump *dump, uint32_t node) {
-    while (node != ROOT_NODE && !dump->shown[node])
-        node = profile_node(dump->profile, node)->parent;
-    return node;
+static bool is_kernel(const Dump *dump, uint32_t node) {
+    return profile_function(dump->profile, profile_node(dump->profile, node)->frame.function)->kind ==
+           KIND_KERNEL;
 }
 
-#define FOR_EACH_SHOWN_NODE(node, dump, sample)                               \
-    for (uint32_t node = shown_from(dump, (sample)->node); node != ROOT_NODE; \
-         node = shown_from(dump, profile_node((dump)->profile, node)->parent))
+/* Innermost first. Of the kernel's frames, that one says what a thread waits on, and the rest say little. */
+static GArray *shown_frames(const Dump *dump, const ProfileSample *sample) {
+    GArray *frames = g_array_new(FALSE, FALSE, sizeof(Frame));
+    for (uint32_t node = sample->node; node != ROOT_NODE; node = profile_node(dump->profile, node)->parent)
+        if (dump->shown[node] && (dump->all_frames || frames->len == 0 || !is_kernel(dump, node)))
+            g_array_append_vals(frames, &profile_node(dump->profile, node)->frame, 1);
+    return frames;
+}
 
 static const ProfileProcess *process_of(const Dump *dump) {
     return profile_process(dump->profile, dump->profile->processes->len - 1);
@@ -27,8 +31,9 @@ static const ProfileProcess *process_of(const Dump *dump) {
 
 static json_t *frames_json(const Dump *dump, const ProfileSample *sample) {
     json_t *frames = json_array();
-    FOR_EACH_SHOWN_NODE(node, dump, sample) {
-        Frame frame = profile_node(dump->profile, node)->frame;
+    g_autoptr(GArray) shown = shown_frames(dump, sample);
+    for (guint i = 0; i < shown->len; i++) {
+        Frame frame = g_array_index(shown, Frame, i);
         const Function *function = profile_function(dump->profile, frame.function);
         json_array_append_new(frames,
                               json_pack("{s:s, s:s, s:s, s:I, s:s}", "kind", KIND_NAMES[function->kind],
@@ -96,8 +101,9 @@ static void print_dump(const Dump *dump) {
         const ProfileSample *sample = profile_sample(dump->profile, i);
         putchar('\n');
         print_heading(profile_context(dump->profile, sample->context), &terminal);
-        FOR_EACH_SHOWN_NODE(node, dump, sample)
-        print_frame(dump, profile_node(dump->profile, node)->frame, &terminal);
+        g_autoptr(GArray) frames = shown_frames(dump, sample);
+        for (guint depth = 0; depth < frames->len; depth++)
+            print_frame(dump, g_array_index(frames, Frame, depth), &terminal);
     }
 }
 
@@ -130,7 +136,7 @@ static bool dump_process(Invocation *invocation, GError **error) {
     if (profile->samples->len == 0)
         return fail(error, ERROR_NOT_FOUND, "process %d has ended", pid);
     g_autofree bool *shown = hiding_shown_nodes(profile, view.frames);
-    Dump dump = {profile, shown};
+    Dump dump = {profile, shown, view.frames == FRAMES_ALL};
     if (json)
         print_json(dump_json(&dump));
     else
