@@ -140,7 +140,8 @@ def bench_fork():
     with Sandbox() as sandbox:
         worker = sandbox.start("sh", "-c", loop, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         percent, error = slowdown(worker, lambda: Smolder(sandbox), 2 * SECONDS)
-        show("slower by", percent, "%", f"± {error:.2f}; {verdict(percent < 1, 'under 1%')}")
+        outcome = verdict(percent < 1, "under 1%") if abs(percent - 1) > error else "too noisy to judge"
+        show("slower by", percent, "%", f"± {error:.2f}; {outcome}")
         # The clock's noise can hide so small a change; the daemon's own account cannot.
         with Smolder(sandbox) as daemon:
             sandbox.start("sh", "-c", "while :; do /bin/true; done")

@@ -8,12 +8,13 @@ CPython's profiling.sampling is taken from the interpreter being profiled.
 
 import json
 import signal
+import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import BUILD, smolder, wait_until
+from harness import BUILD, wait_until
 from rig import peer
 
 FREQUENCY_HZ = 99
@@ -66,8 +67,13 @@ class Smolder(Profiler):
         self.launch(BUILD / "smolderd", *places, "--frequency", frequency_hz)
         self.wait_for(lambda: self.socket.exists() and self.ask("status", check=False))
 
-    def ask(self, *arguments, **options):
-        return smolder("--socket", self.socket, *arguments, **options).stdout
+    def ask(self, *arguments, check=True):
+        """From inside the sandbox, where PIDs mean what they do to the daemon."""
+        command = [BUILD / "smolder", "--socket", self.socket, *arguments]
+        client = self.sandbox.start(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        output, errors = client.communicate()
+        assert not check or client.returncode == 0, errors
+        return output
 
     def samples(self):
         return json.loads(self.ask("status", "--json"))["samples"]
@@ -97,7 +103,7 @@ class OpenTelemetry(Profiler):
         self.wait_for(lambda: "eBPF tracer loaded" in self.log.read_text())
         if "PID namespace translation enabled" not in self.log.read_text():
             self.process.kill()
-            raise Refused("it would sample the whole machine: turn pid_namespace_translation on")
+            raise Refused("to keep to the sandbox, it needs pid_namespace_translation on")
         self.wait_for(lambda: "Attached sched monitor" in self.log.read_text())
 
     def _start_sink(self):
@@ -125,7 +131,7 @@ def open_telemetry(sandbox, *flags):
         try:
             return OpenTelemetry(sandbox, path, *flags)
         except Refused as refusal:
-            reason = str(refusal)
+            reason = f"it would not start: ...{str(refusal)[-80:]}"
     print(f"  OpenTelemetry was not measured: {reason}")
     print("  Its PUBLISHED upper limits, from its README: 1% CPU and 250 MB")
 
