@@ -3,7 +3,9 @@
 
 #include "daemon/native/names.h"
 #include "daemon/native/sites.h"
+#include "daemon/native/source.h"
 #include "daemon/native/symbols.h"
+#include "daemon/native/unpack.h"
 #include "include/cleanup.h"
 
 #include <sys/auxv.h>
@@ -21,13 +23,15 @@ enum {
 
 struct Binary {
     Sites sites;
-    char *path, *name;
-    pid_t pid;
+    Origin origin;
+    char *name;
     ElfFile *file;
     bool is_interpreter;
     uint64_t eval_address;
 
-    bool is_loaded;
+    bool is_loaded, has_sought_source;
+    ElfFile *debug_file, *mini_debug_file;
+    Source *source;
     Cfi *eh_frame, *debug_frame;
     Symbols *symbols[TABLE_COUNT];
     GArray *eval_exits; /* Where the eval function jumps to, outside itself. */
@@ -36,9 +40,8 @@ struct Binary {
 Binary *binary_new(int fd, const char *path, pid_t pid) {
     g_auto(Descriptor) owned = fd;
     Binary *binary = g_new0(Binary, 1);
-    binary->path = g_strdup(path);
+    binary->origin = (Origin){.path = g_strdup(path), .pid = pid};
     binary->name = g_path_get_basename(path);
-    binary->pid = pid;
     binary->file = elf_file_new(owned);
     return binary;
 }
@@ -58,7 +61,10 @@ static void unload(Binary *binary) {
     for (size_t i = 0; i < TABLE_COUNT; i++)
         g_clear_pointer(&binary->symbols[i], symbols_free);
     g_clear_pointer(&binary->eval_exits, g_array_unref);
-    binary->is_loaded = false;
+    g_clear_pointer(&binary->source, source_free);
+    g_clear_pointer(&binary->debug_file, elf_file_free);
+    g_clear_pointer(&binary->mini_debug_file, elf_file_free);
+    binary->is_loaded = binary->has_sought_source = false;
 }
 
 void binary_free(Binary *binary) {
@@ -66,7 +72,7 @@ void binary_free(Binary *binary) {
         return;
     unload(binary);
     elf_file_free(binary->file);
-    g_free(binary->path);
+    g_free(binary->origin.path);
     g_free(binary->name);
     g_free(binary);
 }
@@ -75,14 +81,28 @@ bool binary_is_readable(Binary *binary) {
     return binary->file && !elf_file_is_damaged(binary->file);
 }
 
+static ElfFile *fullest_file(const Binary *binary) {
+    return binary->debug_file ?: binary->file;
+}
+
 static bool load(Binary *binary) {
     if (!binary_is_readable(binary))
         return false;
+    if (binary->debug_file && elf_file_is_damaged(binary->debug_file)) {
+        g_clear_pointer(&binary->symbols[TABLE_FULL], symbols_free);
+        g_clear_pointer(&binary->debug_frame, cfi_free);
+        g_clear_pointer(&binary->source, source_free);
+        g_clear_pointer(&binary->debug_file, elf_file_free);
+    }
     if (binary->is_loaded)
         return true;
     binary->is_loaded = true;
     binary->eh_frame = cfi_new_eh_frame(binary->file);
-    binary->symbols[TABLE_FULL] = symbols_new(binary->file, ".symtab");
+    if (!elf_file_named_contents(binary->file, ".debug_info").size)
+        binary->debug_file = debug_file_find(&binary->origin, binary->file);
+    binary->symbols[TABLE_FULL] = symbols_new(fullest_file(binary), ".symtab");
+    if (!binary->symbols[TABLE_FULL] && (binary->mini_debug_file = unpack_mini_debug_info(binary->file)))
+        binary->symbols[TABLE_MINI] = symbols_new(binary->mini_debug_file, ".symtab");
     binary->symbols[TABLE_DYNAMIC] = symbols_new(binary->file, ".dynsym");
     return true;
 }
@@ -90,6 +110,13 @@ static bool load(Binary *binary) {
 void binary_trim(Binary *binary) {
     if (!sites_trim(&binary->sites))
         unload(binary);
+    else if (binary->source)
+        source_trim(binary->source);
+}
+
+void binary_set_owner(Binary *binary, uid_t owner, Deadline *deadline) {
+    binary->origin.owner = owner;
+    binary->origin.deadline = deadline;
 }
 
 Elf *binary_elf(Binary *binary) {
@@ -126,7 +153,7 @@ bool binary_find_rules(Binary *binary, uint64_t address, CfiFunction *function, 
     if (cfi_find(binary->eh_frame, address, function, row))
         return true;
     if (!binary->debug_frame)
-        binary->debug_frame = cfi_new_debug_frame(binary->file);
+        binary->debug_frame = cfi_new_debug_frame(fullest_file(binary));
     return cfi_find(binary->debug_frame, address, function, row);
 }
 
@@ -203,14 +230,38 @@ static char *find_name(Binary *binary, uint64_t address, const CfiFunction *func
     return g_steal_pointer(&name);
 }
 
+static size_t find_places(Binary *binary, uint64_t address, Place *places) {
+    if (!binary->has_sought_source)
+        binary->source = source_new(fullest_file(binary), &binary->origin);
+    binary->has_sought_source = true;
+    return binary->source ? source_find(binary->source, address, places, MAX_INLINE_DEPTH) : 0;
+}
+
 void binary_describe(Binary *binary, uint64_t address, const CfiFunction *function, FunctionTable *functions,
                      Description *description) {
     *description = (Description){.frame_count = 1};
     g_autofree char *name = load(binary) ? find_name(binary, address, function, description) : NULL;
     if (!functions)
         return;
-    Function outer = {.kind = binary->is_interpreter ? KIND_INTERPRETER : KIND_NATIVE,
-                      .name = name && *name && binary_is_readable(binary) ? name : NAME_UNKNOWN,
-                      .object = binary->name};
-    description->frames[0].function = function_table_intern(functions, &outer);
+    Place places[MAX_INLINE_DEPTH];
+    /* Python frames take the eval function's place, and its DWARF is by far the largest. */
+    size_t count = load(binary) && !description->is_eval ? find_places(binary, address, places) : 0;
+    bool is_readable = binary_is_readable(binary);
+    if (count == 0 || !is_readable) {
+        places[0] = (Place){0};
+        count = 1;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0 || !name) {
+            g_free(name);
+            name = name_readable(places[i].symbol ?: "", binary->name);
+        }
+        Function named = {.kind = binary->is_interpreter ? KIND_INTERPRETER : KIND_NATIVE,
+                          .name = *name && is_readable ? name : NAME_UNKNOWN,
+                          .file = places[i].file,
+                          .first_line = places[i].first_line,
+                          .object = binary->name};
+        description->frames[i] = (Frame){function_table_intern(functions, &named), places[i].line};
+    }
+    description->frame_count = count;
 }

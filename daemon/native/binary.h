@@ -2,6 +2,7 @@
  * The file is anyone's: it may be malformed, and may shrink or change at any time. */
 #pragma once
 
+#include "daemon/deadline.h"
 #include "daemon/functions.h"
 
 #include <libelf.h>
@@ -18,6 +19,10 @@ Binary *binary_new_vdso(void);
 void binary_free(Binary *binary);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Binary, binary_free)
 
+/* Debug files are then sought within the deadline, and used only if they are the owner's or anyone may read
+ * them. */
+void binary_set_owner(Binary *binary, uid_t owner, Deadline *deadline);
+
 /* The mapped file, or NULL. It belongs to the binary. */
 Elf *binary_elf(Binary *binary);
 
@@ -28,5 +33,5 @@ uint64_t binary_bias(const Binary *binary, uint64_t mapping_start, uint64_t file
  * address of the function that evaluates frames. */
 void binary_mark_interpreter(Binary *binary, uint64_t eval_address);
 
-/* Drops caches that have not been used since the last call. Call it about once a minute. */
+/* Drops caches that have not been used for a few calls. Call it about once a minute. */
 void binary_trim(Binary *binary);

@@ -1,0 +1,122 @@
+/* Streams xz and zlib into a temporary file, within limits. The C library's DWARF alone takes megabytes. */
+#include "daemon/native/unpack.h"
+
+#include "include/cleanup.h"
+
+#include <fcntl.h>
+#include <lzma.h>
+#include <sys/mman.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#define CHUNK_BYTES (64 << 10)
+#define MAX_XZ_MEMORY_BYTES (80 << 20)
+/* Real debug information shrinks about fourfold. */
+#define MAX_EXPANSION 32
+
+typedef struct {
+    int fd;
+    size_t size, limit;
+} Scratch;
+
+static void scratch_close(Scratch *scratch) {
+    if (scratch->fd >= 0)
+        close(scratch->fd);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scratch, scratch_close)
+
+static Scratch scratch_open(size_t packed_bytes) {
+    int fd = open("/var/tmp", O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
+    return (Scratch){.fd = fd >= 0 ? fd : memfd_create("debug information", MFD_CLOEXEC),
+                     .limit = MIN(MAX_UNPACKED_BYTES, packed_bytes * MAX_EXPANSION + CHUNK_BYTES)};
+}
+
+static bool append(Scratch *scratch, const void *data, size_t size) {
+    scratch->size += size;
+    return scratch->size <= scratch->limit && write(scratch->fd, data, size) == (ssize_t)size;
+}
+
+ElfFile *unpack_mini_debug_info(const ElfFile *file) {
+    Bytes packed = elf_file_named_contents(file, ".gnu_debugdata");
+    lzma_stream stream = {.next_in = packed.data, .avail_in = packed.size};
+    if (!packed.size || lzma_stream_decoder(&stream, MAX_XZ_MEMORY_BYTES, 0) != LZMA_OK)
+        return NULL;
+    g_auto(Scratch) scratch = scratch_open(packed.size);
+    uint8_t chunk[CHUNK_BYTES];
+    lzma_ret result;
+    do {
+        stream.next_out = chunk;
+        stream.avail_out = sizeof chunk;
+        result = lzma_code(&stream, LZMA_FINISH);
+        if (!append(&scratch, chunk, sizeof chunk - stream.avail_out))
+            result = LZMA_BUF_ERROR;
+    } while (result == LZMA_OK);
+    lzma_end(&stream);
+    return result == LZMA_STREAM_END ? elf_file_new(scratch.fd) : NULL;
+}
+
+static bool append_inflated(Scratch *scratch, Bytes contents) {
+    Elf64_Chdr header;
+    Bytes packed = bytes_from(contents, sizeof header);
+    z_stream stream = {.next_in = packed.data, .avail_in = packed.size};
+    if (!bytes_copy(contents, 0, &header, sizeof header) || header.ch_type != ELFCOMPRESS_ZLIB ||
+        header.ch_size > scratch->limit - scratch->size || inflateInit(&stream) != Z_OK)
+        return false;
+    uint8_t chunk[CHUNK_BYTES];
+    int result;
+    do {
+        stream.next_out = chunk;
+        stream.avail_out = sizeof chunk;
+        result = inflate(&stream, Z_NO_FLUSH);
+        if (!append(scratch, chunk, sizeof chunk - stream.avail_out))
+            result = Z_BUF_ERROR;
+    } while (result == Z_OK);
+    inflateEnd(&stream);
+    return result == Z_STREAM_END;
+}
+
+/* libdw would inflate every such section in memory, without limit. */
+bool has_compressed_sections(const ElfFile *file) {
+    Elf64_Shdr section;
+    for (size_t i = 0; elf_file_section(file, i, &section); i++)
+        if (section.sh_flags & SHF_COMPRESSED || bytes_match(elf_file_contents(file, &section), 0, "ZLIB", 4))
+            return true;
+    return false;
+}
+
+ElfFile *unpack_dwarf(const ElfFile *file) {
+    static const char *const wanted[] = {".debug_info",     ".debug_abbrev", ".debug_line",
+                                         ".debug_line_str", ".debug_str",    ".debug_str_offsets",
+                                         ".debug_addr",     ".debug_ranges", ".debug_rnglists"};
+    /* The null section, the names, then those wanted. */
+    Elf64_Shdr sections[2 + G_N_ELEMENTS(wanted)] = {0};
+    Elf64_Ehdr header = *elf_file_header(file);
+    header.e_phoff = header.e_phnum = 0;
+    header.e_shoff = sizeof header;
+    header.e_shstrndx = 1;
+    header.e_shnum = 2;
+    g_auto(Scratch) scratch = scratch_open(elf_file_bytes(file).size);
+    g_autoptr(GString) names = g_string_new_len("", 1);
+    if (!append(&scratch, &header, sizeof header) || !append(&scratch, sections, sizeof sections))
+        return NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
+        Elf64_Shdr section;
+        if (!elf_file_find_section(file, wanted[i], &section))
+            continue;
+        Bytes contents = elf_file_contents(file, &section);
+        size_t start = scratch.size;
+        if (section.sh_flags & SHF_COMPRESSED ? !append_inflated(&scratch, contents)
+                                              : !append(&scratch, contents.data, contents.size))
+            return NULL;
+        sections[header.e_shnum++] = (Elf64_Shdr){.sh_name = names->len,
+                                                  .sh_type = SHT_PROGBITS,
+                                                  .sh_offset = start,
+                                                  .sh_size = scratch.size - start};
+        g_string_append_len(names, wanted[i], (gssize)strlen(wanted[i]) + 1);
+    }
+    sections[1] = (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_offset = scratch.size, .sh_size = names->len};
+    bool is_written = append(&scratch, names->str, names->len) &&
+                      pwrite(scratch.fd, &header, sizeof header, 0) == sizeof header &&
+                      pwrite(scratch.fd, sections, sizeof sections, sizeof header) == sizeof sections;
+    return is_written ? elf_file_new(scratch.fd) : NULL;
+}
