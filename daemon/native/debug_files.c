@@ -78,7 +78,7 @@ static bool belongs(const ElfFile *candidate, Bytes build_id, uint32_t checksum)
 }
 
 /* Takes over the paths. */
-static ElfFile *find(const Origin *origin, const Lookup *paths, Bytes build_id, uint32_t checksum) {
+static ElfFile *find(const Origin *origin, Lookup *paths, Bytes build_id, uint32_t checksum) {
     Lookup *lookup = g_atomic_rc_box_dup(sizeof *paths, paths);
     lookup->pid = origin->pid;
     lookup->owner = origin->owner;

@@ -95,6 +95,7 @@ static void open_file(Files *files, File *file, const struct process_record *pro
             : OPEN_FAILED;
     if (outcome == OPEN_DONE) {
         file->binary = binary_new(descriptor, path, (pid_t)process->key.pid);
+        binary_set_owner(file->binary, process->uid, files->deadline);
         files->open_count++;
         judge(file);
     } else {
