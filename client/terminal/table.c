@@ -10,6 +10,7 @@
 /* A column is cut to the first width before optional ones go, and to the second after. */
 #define READABLE_WIDTH 22
 #define SMALLEST_WIDTH 4
+#define READABLE_CODE_WIDTH 58
 
 typedef struct {
     const char *heading;
@@ -70,12 +71,13 @@ void table_style(Table *table, Style style) {
 }
 
 /* Gives each column its width, with those that may be cut at most `cap` wide. Returns the table's width. */
-static int lay_out(const Table *table, guint optional_until, int cap, int *widths) {
+static int lay_out(const Table *table, guint optional_until, int cap, int code_cap, int *widths) {
     int total = -GAP;
     for (guint i = 0; i < table->columns->len; i++) {
         const Column *column = column_at(table, i);
-        widths[i] =
-            column->flags & (COLUMN_CUT_END | COLUMN_CUT_START) ? MIN(column->width, cap) : column->width;
+        widths[i] = column->width;
+        if (column->flags & (COLUMN_CUT_END | COLUMN_CUT_START))
+            widths[i] = MIN(widths[i], column->flags & COLUMN_CODE ? code_cap : cap);
         if (column->flags & COLUMN_OPTIONAL && i >= optional_until)
             widths[i] = 0;
         total += widths[i] ? widths[i] + GAP : 0;
@@ -85,10 +87,11 @@ static int lay_out(const Table *table, guint optional_until, int cap, int *width
 
 static void fit(const Table *table, int width, int *widths) {
     guint optional_until = table->columns->len;
-    while (width && optional_until > 0 && lay_out(table, optional_until, READABLE_WIDTH, widths) > width)
+    while (width && optional_until > 0 &&
+           lay_out(table, optional_until, READABLE_WIDTH, READABLE_CODE_WIDTH, widths) > width)
         optional_until--;
     int cap = width ? width : G_MAXINT;
-    while (lay_out(table, optional_until, cap, widths) > width && width && cap > SMALLEST_WIDTH)
+    while (lay_out(table, optional_until, cap, cap, widths) > width && width && cap > SMALLEST_WIDTH)
         cap--;
 }
 

@@ -10,6 +10,7 @@ typedef enum {
     COLUMN_CUT_END = 1 << 1,   /* For names. */
     COLUMN_CUT_START = 1 << 2, /* For paths. */
     COLUMN_OPTIONAL = 1 << 3,  /* Left out, the last first, rather than cut the others too short. */
+    COLUMN_CODE = 1 << 4,      /* Is too short at a width that would do for a name. */
 } ColumnFlags;
 
 typedef struct Table Table;

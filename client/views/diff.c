@@ -165,9 +165,9 @@ static void add_pair(Table *table, const Comparison *comparison, const Pair *pai
     }
     Change change = pair_change(comparison, pair, comparison->by_total);
     add_change(table, profile, change);
+    add_change(table, profile, pair_change(comparison, pair, !comparison->by_total));
     table_add(table, "%s → %5s %s", shares[BEFORE].text, shares[AFTER].text,
               share_changed(change) ? "*" : " ");
-    add_change(table, profile, pair_change(comparison, pair, !comparison->by_total));
     report_add_name(table, pair->function, pair->name);
     if (!statistics_is_grouped(comparison->sides[AFTER]))
         report_add_place(table, pair->function, pair->line);
@@ -192,8 +192,7 @@ void diff_print(const Profile *before, const Profile *after, const TopOptions *o
                 const Terminal *terminal) {
     g_auto(Comparison) comparison = compare(before, after, options);
     for (int side = BEFORE; side < SIDES; side++) {
-        g_autofree char *summary = report_summary(comparison.sides[side]);
-        terminal_line(terminal, STYLE_PLAIN, "%s  %s", side == BEFORE ? "Before" : "After ", summary);
+        report_print_summary(comparison.sides[side], side == BEFORE ? "Before  " : "After   ", terminal);
         report_print_cautions(comparison.sides[side], terminal);
     }
     print_verdict(&comparison, terminal);
@@ -203,8 +202,8 @@ void diff_print(const Profile *before, const Profile *after, const TopOptions *o
     table_add_column(table, "Before", COLUMN_RIGHT);
     table_add_column(table, "After", COLUMN_RIGHT);
     table_add_column(table, comparison.by_total ? "Total  " : "Self  ", COLUMN_RIGHT);
-    table_add_column(table, "Share  ", COLUMN_RIGHT | COLUMN_OPTIONAL);
     table_add_column(table, comparison.by_total ? "Self  " : "Total  ", COLUMN_RIGHT | COLUMN_OPTIONAL);
+    table_add_column(table, "Share  ", COLUMN_RIGHT | COLUMN_OPTIONAL);
     report_add_name_columns(table, comparison.sides[AFTER]);
     for (guint i = 0; i < comparison.pairs->len; i++)
         add_pair(table, &comparison, &g_array_index(comparison.pairs, Pair, i));

@@ -170,25 +170,30 @@ static void add_listing(Listings *listings, const Row *row) {
     g_array_append_val(listings->listings, listing);
 }
 
-/* Own code leads, weighed with the libraries that it calls: that is where the user can act. */
-static int compare_heat(const void *one, const void *other, void *own_weights) {
-    const Row *first = one, *second = other;
-    const int64_t *weights = own_weights;
-    int64_t first_weight = first->key.function == NO_FUNCTION ? 0 : weights[first->key.function];
-    int64_t second_weight = second->key.function == NO_FUNCTION ? 0 : weights[second->key.function];
-    int order = COMPARE(MAX(second_weight, second->self.weight), MAX(first_weight, first->self.weight));
+static int compare_heat(const void *one, const void *other, void *weights) {
+    uint32_t first = ((const Row *)one)->key.function, second = ((const Row *)other)->key.function;
+    int order = COMPARE(second == NO_FUNCTION ? 0 : ((int64_t *)weights)[second],
+                        first == NO_FUNCTION ? 0 : ((int64_t *)weights)[first]);
     return order ? order : report_compare_self(one, other);
 }
 
+/* If most samples are under own code, that leads, weighed with the libraries that it calls: it is where the
+ * user can act. Otherwise self time decides. */
 static void sort_functions(Statistics *functions) {
     g_autoptr(Statistics) own = statistics_new(functions->profile, &functions->view, GROUP_OWN_LINE);
     g_autofree int64_t *weights = g_new0(int64_t, functions->profile->functions->len);
+    int64_t own_weight = 0;
     for (guint i = 0; i < own->rows->len; i++) {
         const Row *row = &g_array_index(own->rows, Row, i);
-        if (row->key.function != NO_FUNCTION)
+        if (row->key.function != NO_FUNCTION) {
             weights[row->key.function] += row->self.weight;
+            own_weight += row->self.weight;
+        }
     }
-    g_array_sort_with_data(functions->rows, compare_heat, weights);
+    if (own_weight > own->all.weight / 2)
+        g_array_sort_with_data(functions->rows, compare_heat, weights);
+    else
+        g_array_sort(functions->rows, report_compare_self);
 }
 
 static bool listings_init(Listings *listings, const Profile *profile, const LinesOptions *options,
@@ -257,7 +262,7 @@ static void print_listing(const Statistics *statistics, const Listing *listing, 
     if (has_sampling_error(statistics->profile))
         table_add_column(table, "±", COLUMN_RIGHT | COLUMN_OPTIONAL);
     report_add_part_columns(table, statistics);
-    table_add_column(table, "Source", COLUMN_CUT_END);
+    table_add_column(table, "Source", COLUMN_CUT_END | COLUMN_CODE);
     for (guint i = 0; i < listing->lines->len; i++) {
         const ListedLine *line = &g_array_index(listing->lines, ListedLine, i);
         if (i > 0 && line->text && line[-1].number && line->number > line[-1].number + 1)

@@ -102,16 +102,20 @@ void report_print_cautions(const Statistics *statistics, const Terminal *termina
                       "Calls were counted, so times are inflated, most for small functions.");
 }
 
-char *report_summary(const Statistics *statistics) {
+void report_print_summary(const Statistics *statistics, const char *label, const Terminal *terminal) {
     const Profile *profile = statistics->profile;
     g_autofree char *amount = report_amount(statistics);
     g_autofree char *span = profile->span.since_us ? describe_span(profile->span) : NULL;
-    return g_strconcat(profile->title, *profile->title ? ": " : "", amount, span ? ", " : "", span, NULL);
+    g_autofree char *start = g_strconcat(label, profile->title, *profile->title ? ": " : "", amount, NULL);
+    g_autofree char *whole = span ? g_strconcat(start, ", ", span, NULL) : NULL;
+    bool fits = whole && (!terminal->width || terminal_text_width(whole) <= terminal->width);
+    terminal_line(terminal, *label ? STYLE_PLAIN : STYLE_BOLD, "%s", fits ? whole : start);
+    if (span && !fits)
+        terminal_line(terminal, STYLE_DIM, "%*s%s", (int)strlen(label), "", span);
 }
 
 void report_print_heading(const Statistics *statistics, const Terminal *terminal) {
-    g_autofree char *summary = report_summary(statistics);
-    terminal_line(terminal, STYLE_BOLD, "%s", summary);
+    report_print_summary(statistics, "", terminal);
     if (statistics->rows->len)
         print_split(statistics, terminal);
     report_print_cautions(statistics, terminal);

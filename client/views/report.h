@@ -7,7 +7,7 @@
 /* What was profiled and how much, where its weight went, and how far to trust it. */
 void report_print_heading(const Statistics *statistics, const Terminal *terminal);
 /* Its first line, and its last ones. */
-char *report_summary(const Statistics *statistics);
+void report_print_summary(const Statistics *statistics, const char *label, const Terminal *terminal);
 void report_print_cautions(const Statistics *statistics, const Terminal *terminal);
 /* Such as "3.21 s on CPU in 318 samples". */
 char *report_amount(const Statistics *statistics);

@@ -275,7 +275,9 @@ def test_diff_marks_only_real_changes(tmp_path):
         ("/srv/v2/blog/views.py", "parse"): (10**8, False, True),
         ("/srv/v2/shop/views.py", "render"): (-(10**8), False, True),
     }
-    assert re.search(r"30.0 s +1.00 s +-29.0 s \* +75.0% → +9.1% \*", smolder("diff", before, after).stdout)
+    assert re.search(
+        r"30.0 s +1.00 s +-29.0 s \* +-29.0 s \* +75.0% → +9.1% \*", smolder("diff", before, after).stdout
+    )
     assert "within sampling error" in smolder("diff", before, before).stdout
     smolder("diff", before, after, "-o", tmp_path / "change.svg")
     assert "render" in (tmp_path / "change.svg").read_text()
