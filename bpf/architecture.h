@@ -6,11 +6,10 @@
 /* The start of struct bpf_perf_event_data. */
 struct timer_context {
 #ifdef __TARGET_ARCH_x86
-    __u64 before_pc[16], pc, after_pc[4];
+    __u64 before_pc[16], pc;
 #else
-    __u64 before_pc[32], pc, after_pc[1];
+    __u64 before_pc[32], pc;
 #endif
-    __u64 period_ns;
 };
 
 /* How far below the thread pointer pthread_self() may lie: arm64's C libraries put the thread just under it.

@@ -25,7 +25,7 @@ int on_timer(struct timer_context *context) {
     __u32 ticks = controls.ticks_per_sample;
     bool is_everyones = ticks <= 1 || ++scratch->ticks % ticks == 0;
     __u64 now_ns = bpf_ktime_get_boot_ns();
-    struct process_state *process = admit(scratch, task, now_ns, context->period_ns);
+    struct process_state *process = admit(scratch, task, now_ns, controls.timer_period_ns);
     if (!process)
         return 0;
     if (process->recordings & controls.timer_recordings)
@@ -35,7 +35,7 @@ int on_timer(struct timer_context *context) {
 
     struct sample_record *sample = begin_sample(scratch, task, process, now_ns);
     sample->source = FROM_TIMER;
-    sample->value = (__s64)(context->period_ns * ticks);
+    sample->value = (__s64)(controls.timer_period_ns * ticks);
     if ((__s64)context->pc < 0)
         set_kernel_frames(sample,
                           bpf_get_stack(context, scratch->sample.data, MAX_KERNEL_FRAMES * sizeof(__u64), 0));

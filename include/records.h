@@ -206,6 +206,7 @@ struct controls {
     __u32 descendants_of;
     __u32 by_cgroup;
     __u32 ticks_per_sample; /* For processes that no recording wants at the timer's full rate. */
+    __u64 timer_period_ns;  /* The kernel goes on reporting the period that a timer was opened with. */
     __u64 wake_at_bytes;
     __u32 timer_recordings, memory_recordings; /* Bit masks over `roots`. */
     __u32 memory_generation;

@@ -43,6 +43,7 @@ static bool steer_kernel_side(const Recordings *recordings, GError **error) {
     controls->memory_generation += (memory_mask & ~controls->memory_recordings) != 0;
     controls->memory_recordings = memory_mask;
     controls->ticks_per_sample = recordings->base_period_ns / period_ns;
+    controls->timer_period_ns = period_ns;
     timers_set_period(sampler_timers(sampler), period_ns);
     return sampler_watch_memory(sampler, memory_mask, error);
 }

@@ -157,6 +157,7 @@ bool sampler_start(Sampler *sampler, int64_t period_ns, GError **error) {
         !attach(bpf->progs.on_new_mapping, &bpf->links.on_new_mapping, error) ||
         !attach(bpf->progs.on_cpu_change, &bpf->links.on_cpu_change, error))
         return false;
+    bpf->bss->controls.timer_period_ns = period_ns;
     sampler->timers = timers_new(bpf_program__fd(bpf->progs.on_timer), period_ns, error);
     return sampler->timers;
 }

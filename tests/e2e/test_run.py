@@ -93,6 +93,12 @@ def test_an_unwritable_file_is_refused_before_the_command_runs(shared_daemon, tm
     assert (result.returncode, result.stdout) == (1, "") and "absent/a.svg" in result.stderr
 
 
+def test_times_are_right_at_a_rate_that_is_not_the_daemons(live):
+    report = summary(smolder("run", "--json", "--frequency=499", "--", *python("burn(0.3)")).stderr)
+    assert report["weight"] == pytest.approx(report["samples"] * 1e9 / 499, rel=0.01)
+    assert total(report, "burn") == pytest.approx(150, rel=0.15)
+
+
 def test_times_memory_and_samples_agree(shared_daemon):
     command = python("block = b'x' * (100 << 20); burn(0.5); time.sleep(0.2)")
     report = summary(shared_daemon.run("--json", "--frequency=999", "--", *command).stderr)
