@@ -25,7 +25,7 @@ def bench_wall():
         target = targets.many_threads(sandbox)
         output = sandbox.directory / "wall.folded"
         with Smolder(sandbox) as daemon:
-            flags = ["--mode=wall", f"--frequency={FREQUENCY_HZ}", f"--duration={seconds:.0f}s", "-o", output]
+            flags = ["--mode=wall", f"--frequency={FREQUENCY_HZ}", f"--duration={seconds}s", "-o", output]
             before = os.times()
             cost = cost_during(daemon.pid, lambda: daemon.ask("record", target.pid, *flags))
             after = os.times()

@@ -98,7 +98,7 @@ def main():
         if os.fork() == 0:
             break
     for _ in range(options.threads):
-        threading.Thread(target=serve, args=(step, options.threads / 1000), daemon=True).start()
+        threading.Thread(target=serve, args=(step, options.threads / 400), daemon=True).start()
     if options.cpu_seconds:
         work_for(step, options.cpu_seconds)
     say("ready")
@@ -109,7 +109,8 @@ def main():
             do_work(step, 2000)
             say("done")
     elif not options.cpu_seconds:
-        work_for(step, float("inf"))
+        while True:
+            do_work(step)
 
 
 main()
