@@ -134,6 +134,19 @@ static bool find_layout(const Inspection *inspection, Python *python, RuntimeOff
            refuse(python, "CPython %s is not supported: 2.7 and 3.6 to 3.15 are", python->version);
 }
 
+/* Without it the walker reads each code object at each sample, which is slower and just as right. */
+static void find_code_counter(const Inspection *inspection, struct interpreter *interpreter) {
+    CodeCounter counter = {.address = address_of(inspection, CODE_COUNTER)};
+    if (!counter.address && inspection->header.e_machine == EM_X86_64 && interpreter->layout.code_version &&
+        !interpreter->layout.interpreter_code_counter)
+        counter = machine_code_code_counter(image_section(inspection->elf, ".text"),
+                                            interpreter->layout.code_version);
+    if (inspection->version == PYTHON_VERSION(3, 12))
+        interpreter->variables.code_counter = counter.address;
+    else if (inspection->version == PYTHON_VERSION(3, 13) && counter.interpreter_offset <= UINT16_MAX)
+        interpreter->layout.interpreter_code_counter = counter.interpreter_offset;
+}
+
 static bool find_variables(const Inspection *inspection, const RuntimeOffsets *offsets, Python *python) {
     struct python_variables *variables = &python->interpreter.variables;
     uint64_t runtime = inspection->runtime.address;
@@ -150,8 +163,7 @@ static bool find_variables(const Inspection *inspection, const RuntimeOffsets *o
             variables->collecting = offsets->collecting ? runtime + offsets->collecting : 0;
         }
     }
-    if (inspection->version == PYTHON_VERSION(3, 12))
-        variables->code_counter = address_of(inspection, CODE_COUNTER);
+    find_code_counter(inspection, &python->interpreter);
     return variables->interpreters ||
            refuse(python, "this CPython %s hides its list of interpreters", python->version);
 }

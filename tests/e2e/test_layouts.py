@@ -37,6 +37,13 @@ def test_offsets_equal_the_headers(library, python, tmp_path):
     includes = ["-I", ROOT, "-I", headers, "-I", f"{headers}/internal"]
     output("cc", "-w", *includes, STACKS / "check_layout.c", library, "-lelf", "-o", tmp_path / "check")
     assert output(tmp_path / "check", *files) == ""
+    if python.version[:2] == (3, 12):
+        # What is found without symbols must be what the symbol says, or nothing.
+        for path in files:
+            output("strip", path, "-o", tmp_path / os.path.basename(path))
+        stripped = [tmp_path / os.path.basename(path) for path in files]
+        counter = ["env", "PRINT_COUNTER=1", tmp_path / "check"]
+        assert output(*counter, *stripped) in (output(*counter, *files), "0 0")
 
 
 @every_python

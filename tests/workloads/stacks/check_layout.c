@@ -142,6 +142,9 @@ int main(int argc, char **argv) {
         check_frame(&python.interpreter.layout);
         check_objects(&python.interpreter.layout);
         check_runtime(&python.interpreter.variables);
+        if (getenv("PRINT_COUNTER"))
+            printf("%llx %x", python.interpreter.variables.code_counter,
+                   python.interpreter.layout.interpreter_code_counter);
         return 0;
     }
     return 1;
