@@ -17,6 +17,7 @@ static const char *const PLUMBING[] = {
     "function_code_*", "fast_function", "call_function*", "call_method*", "call_unbound*", "call_attribute",
     "callmethod", "do_call*", "ext_do_call", "object_vacall", "type_call", "instancemethod_call", "partial_call",
     "builtin___build_class__", "context_run", "*PyArg_*", "_PyStack_*", "call_maybe", "maybe_call_special*",
+    "_PyObject_MaybeCallSpecial*", "lookup_maybe*", "vgetargs*", "convertitem", "convertsimple",
     /* Generators and coroutines being resumed. */
     "gen_send*", "_PyGen_Send", "gen_iternext", "*gen_throw", "PyIter_Send", "PyIter_Next", "builtin_next*",
     "PyGen_am_send", "iter_iternext", "coro_wrapper_*", "async_gen_asend_*",
@@ -29,6 +30,9 @@ static const char *const PLUMBING[] = {
     /* Imports. */
     "*PyImport_*", "import_*", "_PyEval_ImportName", "builtin___import__*", "builtin_exec*", "builtin_eval*",
     "_imp_*", "exec_builtin_or_dynamic", "exec_code_in_module", "PyModule_ExecDef", "run_exec_func",
+    "load_next", "load_source_module", "load_package",
+    /* The inside of the allocator, whose entry points say enough. */
+    "pymalloc_*", "address_in_range", "arena_map_*", "get_state", "has_own_state",
     /* Running a program, and starting a thread. */
     "main", "_start", "Py_Main", "Py_BytesMain", "Py_RunMain", "pymain_*", "*PyRun_*", "pyrun_*", "run_mod*",
     "run_eval_code_obj", "t_bootstrap", "thread_run", "pythread_wrapper", "pyinit_*", "pycore_*",
@@ -51,6 +55,7 @@ typedef enum {
     ROLE_WORK,
     ROLE_PYTHON,
     ROLE_PLUMBING,
+    ROLE_BODY, /* NAME_impl, which CPython puts behind a wrapper called NAME. */
     ROLE_START_UP,
     ROLE_UNNAMED,
 } Role;
@@ -70,15 +75,27 @@ bool stands_for_python(const Function *function) {
             (g_str_equal(function->name, NAME_UNREADABLE) || g_str_equal(function->name, NAME_TRUNCATED)));
 }
 
+/* Such as Py_DECREF, which is inlined into extensions too. */
+static bool is_from_pythons_headers(const Function *function) {
+    return g_str_has_suffix(function->file, ".h") && strstr(function->name, "Py") &&
+           (strstr(function->file, "Include/") || strstr(function->file, "/include/python"));
+}
+
+static bool is_body_of(const Function *body, const Function *wrapper) {
+    return g_str_has_prefix(body->name, wrapper->name) &&
+           g_str_equal(body->name + strlen(wrapper->name), "_impl");
+}
+
 static Role role_of(const Function *function) {
     if (stands_for_python(function))
         return ROLE_PYTHON;
     bool may_run_tasks =
         function->kind == KIND_INTERPRETER || g_str_has_prefix(function->object, "_asyncio.");
-    if (may_run_tasks && matches_any(TASK_PLUMBING, function->name))
+    if ((may_run_tasks && matches_any(TASK_PLUMBING, function->name)) || is_from_pythons_headers(function) ||
+        (function->kind == KIND_INTERPRETER && matches_any(PLUMBING, function->name)))
         return ROLE_PLUMBING;
-    if (function->kind == KIND_INTERPRETER)
-        return matches_any(PLUMBING, function->name) ? ROLE_PLUMBING : ROLE_WORK;
+    if (function->kind != KIND_KERNEL && g_str_has_suffix(function->name, "_impl"))
+        return ROLE_BODY;
     if (function->kind == KIND_MARKER)
         return g_str_equal(function->name, NAME_NATIVE_GAP) ? ROLE_START_UP : ROLE_WORK;
     if (function->kind != KIND_NATIVE)
@@ -120,9 +137,13 @@ static void show_mixed(const Profile *profile, bool *shown) {
         Role role = roles[node->frame.function];
         uint32_t above = last_shown[node->parent];
         bool starts_up = role >= ROLE_START_UP && above == ROOT_NODE && leads_to_python[i];
+        uint32_t caller = profile_node(profile, above)->frame.function;
         /* A run of unnamed frames in one library says no more than one of them. */
-        bool repeats = role == ROLE_UNNAMED && above != ROOT_NODE &&
-                       profile_node(profile, above)->frame.function == node->frame.function;
+        bool repeats = above != ROOT_NODE &&
+                       (role == ROLE_UNNAMED
+                            ? caller == node->frame.function
+                            : role == ROLE_BODY && is_body_of(profile_function(profile, node->frame.function),
+                                                              profile_function(profile, caller)));
         shown[i] = role != ROLE_PLUMBING && !starts_up && !repeats;
         last_shown[i] = shown[i] ? i : above;
     }

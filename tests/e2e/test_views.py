@@ -97,6 +97,13 @@ def test_mixed_hides_plumbing_and_keeps_work(profile):
     assert stacks(profile, "--by-thread")["[thread 8 MainThread];main;loads;inflate"] == 140
 
 
+def test_mixed_hides_inlined_helpers_and_wrapped_bodies(tmp_path):
+    release = native("Py_DECREF", "_ext.so")._replace(file="/usr/include/python3.12/object.h")
+    sort = [interpreter("list_sort"), interpreter("list_sort_impl")]
+    path = save(tmp_path / "a.pb.gz", [([MAIN, *sort, WALK, native("run", "_ext.so"), release], 1)])
+    assert stacks(path) == {"main;list_sort;Tree.walk;run": 1}
+
+
 def test_markers_and_processes(tmp_path):
     gap, unnamed = marker("[native frames missing]"), native("[unknown]", "libblas.so")
     samples = [
