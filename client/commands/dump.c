@@ -43,10 +43,23 @@ static json_t *frames_json(const Dump *dump, const ProfileSample *sample) {
     return frames;
 }
 
+/* The daemon ends the list with this mark when some tasks may be missing. */
+static bool marks_missing_tasks(const Dump *dump, const ProfileSample *sample) {
+    const Node *node = profile_node(dump->profile, sample->node);
+    return profile_context(dump->profile, sample->context)->state == STATE_SUSPENDED_TASK &&
+           node->parent == ROOT_NODE &&
+           g_str_equal(profile_function(dump->profile, node->frame.function)->name, NAME_TRUNCATED);
+}
+
 static json_t *dump_json(const Dump *dump) {
     json_t *threads = json_array(), *tasks = json_array();
+    bool tasks_cut_short = false;
     for (guint i = 0; i < dump->profile->samples->len; i++) {
         const ProfileSample *sample = profile_sample(dump->profile, i);
+        if (marks_missing_tasks(dump, sample)) {
+            tasks_cut_short = true;
+            continue;
+        }
         const SampleContext *thread = profile_context(dump->profile, sample->context);
         json_t *entry = json_pack("{s:s}", "name", thread->thread_name);
         if (thread->state != STATE_SUSPENDED_TASK)
@@ -59,8 +72,8 @@ static json_t *dump_json(const Dump *dump) {
         json_array_append_new(thread->state == STATE_SUSPENDED_TASK ? tasks : threads, entry);
     }
     const ProfileProcess *process = process_of(dump);
-    return json_pack("{s:i, s:s, s:s, s:o, s:o}", "pid", process->pid, "name", process->name, "python",
-                     process->python, "threads", threads, "tasks", tasks);
+    return json_pack("{s:i, s:s, s:s, s:o, s:o, s:b}", "pid", process->pid, "name", process->name, "python",
+                     process->python, "threads", threads, "tasks", tasks, "tasks_cut_short", tasks_cut_short);
 }
 
 static void print_heading(const SampleContext *thread, const Terminal *terminal) {
@@ -100,6 +113,10 @@ static void print_dump(const Dump *dump) {
     for (guint i = 0; i < dump->profile->samples->len; i++) {
         const ProfileSample *sample = profile_sample(dump->profile, i);
         putchar('\n');
+        if (marks_missing_tasks(dump, sample)) {
+            puts("There may be more tasks: the list was cut short.");
+            continue;
+        }
         print_heading(profile_context(dump->profile, sample->context), &terminal);
         g_autoptr(GArray) frames = shown_frames(dump, sample);
         for (guint depth = 0; depth < frames->len; depth++)

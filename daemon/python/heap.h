@@ -16,6 +16,8 @@ typedef struct {
     ObjectLayout objects;
     int64_t reads_left; /* Ends every loop, however the objects point at each other. */
     GHashTable *types;  /* Address -> HeapType */
+    GHashTable *pages;  /* Address -> copy, during a snapshot. */
+    bool has_gaps;
 } Heap;
 
 void heap_init(Heap *heap, pid_t pid, const Python *python, uint64_t bias);
@@ -27,6 +29,11 @@ bool heap_read(Heap *heap, uint64_t address, void *to, size_t bytes);
 /* 0 if unreadable. */
 uint64_t heap_word(Heap *heap, uint64_t address);
 
+/* In between, each page is read once, which is far cheaper where objects lie close together. The end reads
+ * them all again, and returns whether none has changed: only then may what was read be believed. */
+void heap_begin_snapshot(Heap *heap);
+bool heap_end_snapshot(Heap *heap);
+
 /* Fills in their addresses, the newest first and so the main one last. Returns how many there are. */
 size_t heap_interpreters(Heap *heap, uint64_t interpreters[MAX_INTERPRETERS]);
 
@@ -36,7 +43,7 @@ typedef struct {
     char name[32]; /* Cut short if need be. */
 } HeapType;
 
-/* Never NULL: all zeros if unreadable. Valid until the next job. */
+/* Never NULL: all zeros if unreadable. Valid until the job or the snapshot ends. */
 const HeapType *heap_type_at(Heap *heap, uint64_t type);
 const HeapType *heap_type_of(Heap *heap, uint64_t object);
 

@@ -1,5 +1,4 @@
-/* Where each CPython keeps dicts, types and attributes. Only the daemon reads these, never the kernel side.
- */
+/* Where each CPython keeps dicts, types and attributes. The kernel side reads none of these. */
 #pragma once
 
 #include "daemon/python/python.h"

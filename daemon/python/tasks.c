@@ -1,5 +1,4 @@
-/* Reads asyncio's suspended tasks. Their loop may be running, so each is read until it reads the same twice.
- */
+/* Reads asyncio's suspended tasks. Their loop may be running, so all is read twice and must agree. */
 #include "daemon/python/tasks.h"
 
 #include "include/text.h"
@@ -8,8 +7,9 @@
 #include <string.h>
 
 #define ATTEMPTS 4
+#define GROUP_TASKS 64
 /* Small enough for a busy host to finish well within the deadline. */
-#define READS_PER_BATCH 20000
+#define READS_PER_BATCH 30000
 #define MAX_AWAITER_SLOTS 32
 #define WORD sizeof(uint64_t)
 
@@ -24,6 +24,8 @@ void task_reader_init(TaskReader *reader, pid_t pid, const Python *python, uint6
                       const AsyncioOffsets *offsets) {
     *reader = (TaskReader){
         .offsets = *offsets,
+        .rings = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+        .walked = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .listed = g_hash_table_new(NULL, NULL),
         .tasks = g_array_new(FALSE, FALSE, sizeof(Task)),
@@ -35,6 +37,8 @@ void task_reader_init(TaskReader *reader, pid_t pid, const Python *python, uint6
 
 void task_reader_clear(TaskReader *reader) {
     heap_clear(&reader->heap);
+    g_array_unref(reader->rings);
+    g_array_unref(reader->walked);
     g_array_unref(reader->addresses);
     g_hash_table_unref(reader->listed);
     g_array_unref(reader->tasks);
@@ -46,51 +50,57 @@ typedef struct {
     uint64_t next, previous;
 } Node;
 
-/* Goes from the newest task to the oldest, so that tasks that are made meanwhile cannot keep it going.
- * `walked` begins with the head; when a task ends under the walk, it takes a step back. */
-static bool walk_ring(Heap *heap, GArray *walked, guint room) {
-    uint64_t head = g_array_index(walked, uint64_t, 0);
-    for (guint setbacks = 0; walked->len && setbacks < MAX_TASKS;) {
-        uint64_t last = g_array_index(walked, uint64_t, walked->len - 1);
-        uint64_t older = heap_word(heap, last + offsetof(Node, previous));
-        if (older && heap_word(heap, older + offsetof(Node, next)) == last) {
-            if (older == head || walked->len > room)
-                return older == head;
-            g_array_append_val(walked, older);
-        } else {
-            setbacks++;
-            if (walked->len > 1)
-                g_array_set_size(walked, walked->len - 1);
-            else if (!older)
-                return heap->reads_left > 0;
-        }
-    }
-    return false;
-}
-
-static void list_ring(TaskReader *reader, uint64_t head) {
-    g_autoptr(GArray) walked = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    g_array_append_val(walked, head);
-    reader->is_whole &= walk_ring(&reader->heap, walked, MAX_TASKS - reader->addresses->len);
-    for (guint i = walked->len; i-- > 1;) {
-        uint64_t task = g_array_index(walked, uint64_t, i) - reader->offsets.task_node;
-        if (g_hash_table_add(reader->listed, GSIZE_TO_POINTER(task)))
-            g_array_append_val(reader->addresses, task);
-    }
-}
-
-void task_reader_list(TaskReader *reader) {
+void task_reader_find_rings(TaskReader *reader) {
     Heap *heap = &reader->heap;
     const struct python_layout *layout = &heap->python.interpreter.layout;
     uint64_t interpreters[MAX_INTERPRETERS];
     heap_begin_job(heap);
-    reader->is_whole = true;
     for (size_t i = 0, count = heap_interpreters(heap, interpreters); i < count; i++) {
         /* It inherits the tasks of threads that have ended. */
-        list_ring(reader, interpreters[i] + reader->offsets.interpreter_tasks);
-        for (uint64_t thread = heap_word(heap, interpreters[i] + layout->interpreter_threads); thread;
-             thread = heap_word(heap, thread + layout->thread_next))
-            list_ring(reader, thread + reader->offsets.thread_tasks);
+        uint64_t head = interpreters[i] + reader->offsets.interpreter_tasks;
+        g_array_append_val(reader->rings, head);
+        for (uint64_t thread = heap_word(heap, interpreters[i] + layout->interpreter_threads);
+             thread && reader->rings->len <= MAX_THREADS;
+             thread = heap_word(heap, thread + layout->thread_next)) {
+            head = thread + reader->offsets.thread_tasks;
+            g_array_append_val(reader->rings, head);
+        }
+    }
+}
+
+static uint64_t last_of(const GArray *addresses) {
+    return g_array_index(addresses, uint64_t, addresses->len - 1);
+}
+
+static void finish_ring(TaskReader *reader) {
+    for (GArray *walked = reader->walked; walked->len; g_array_set_size(walked, walked->len - 1)) {
+        uint64_t task = last_of(walked) - reader->offsets.task_node;
+        if (g_hash_table_add(reader->listed, GSIZE_TO_POINTER(task)))
+            g_array_append_val(reader->addresses, task);
+    }
+    g_array_set_size(reader->rings, reader->rings->len - 1);
+    reader->older = 0;
+}
+
+/* Goes from the newest task to the oldest, so that tasks that are made meanwhile cannot keep it going. When a
+ * task ends under the walk, it takes a step back. */
+static void step_along_ring(TaskReader *reader) {
+    GArray *walked = reader->walked;
+    uint64_t head = last_of(reader->rings), last = walked->len ? last_of(walked) : head;
+    uint64_t older = reader->older ?: heap_word(&reader->heap, last + offsetof(Node, previous));
+    Node node = {0};
+    bool is_linked = heap_read(&reader->heap, older, &node, sizeof node) && node.next == last;
+    reader->older = is_linked ? node.previous : 0;
+    if (is_linked && older == head) {
+        finish_ring(reader);
+    } else if (is_linked ? reader->addresses->len + walked->len == MAX_TASKS
+                         : (!older && last == head) || ++reader->setbacks > MAX_TASKS) {
+        reader->is_cut_short = true;
+        finish_ring(reader);
+    } else if (is_linked) {
+        g_array_append_val(walked, older);
+    } else if (walked->len) {
+        g_array_set_size(walked, walked->len - 1);
     }
 }
 
@@ -236,11 +246,38 @@ static void add_task(TaskReader *reader, uint64_t address) {
     clear_task(&last);
 }
 
+/* Tasks that were made together mostly lie together. If their pages change, add_task takes over. */
+static void add_group(TaskReader *reader) {
+    guint before = reader->tasks->len;
+    reader->next_group = MIN(reader->next + GROUP_TASKS, reader->addresses->len);
+    heap_begin_snapshot(&reader->heap);
+    for (guint i = reader->next; i < reader->next_group; i++) {
+        Task task;
+        if (read_task(reader, g_array_index(reader->addresses, uint64_t, i), &task))
+            g_array_append_val(reader->tasks, task);
+        else
+            clear_task(&task);
+    }
+    if (heap_end_snapshot(&reader->heap) && reader->heap.reads_left >= 0)
+        reader->next = reader->next_group;
+    else
+        g_array_set_size(reader->tasks, before);
+}
+
+bool task_reader_has_more(const TaskReader *reader) {
+    return reader->rings->len || reader->next < reader->addresses->len;
+}
+
 void task_reader_read_batch(TaskReader *reader) {
     heap_begin_job(&reader->heap);
     g_array_set_size(reader->tasks, 0);
     g_hash_table_remove_all(reader->codes);
     int64_t enough = reader->heap.reads_left - READS_PER_BATCH;
-    while (reader->next < reader->addresses->len && reader->heap.reads_left > enough)
-        add_task(reader, g_array_index(reader->addresses, uint64_t, reader->next++));
+    while (task_reader_has_more(reader) && reader->heap.reads_left > enough)
+        if (reader->rings->len)
+            step_along_ring(reader);
+        else if (reader->next == reader->next_group)
+            add_group(reader);
+        else
+            add_task(reader, g_array_index(reader->addresses, uint64_t, reader->next++));
 }

@@ -41,8 +41,8 @@ static void clear_reader(gpointer reader) {
     task_reader_clear(reader);
 }
 
-static void list_tasks(void *reader) {
-    task_reader_list(reader);
+static void find_rings(void *reader) {
+    task_reader_find_rings(reader);
 }
 
 static void read_batch(void *reader) {
@@ -116,15 +116,15 @@ static void emit_task(Listing *listing, const Task *task) {
 /* Returns whether none is missing. */
 static bool emit_tasks(Listing *listing) {
     const TaskReader *reader = listing->reader;
-    if (!run_job(listing, list_tasks))
+    if (!run_job(listing, find_rings))
         return false;
-    while (reader->next < reader->addresses->len) {
+    while (task_reader_has_more(reader)) {
         if (!is_within_limits(listing) || !run_job(listing, read_batch))
             return false;
         for (guint i = 0; i < reader->tasks->len; i++)
             emit_task(listing, &g_array_index(reader->tasks, Task, i));
     }
-    return reader->is_whole;
+    return !reader->is_cut_short;
 }
 
 void suspended_tasks_emit(const Recording *recording, const Process *process) {

@@ -1,5 +1,4 @@
-/* Gives samples their threads' Python names. One reading of the threading module serves all of a process's.
- */
+/* Gives samples their threads' Python names. One reading serves all the threads of a process. */
 #include "daemon/recordings/thread_namer.h"
 
 #include "daemon/clock.h"
@@ -124,8 +123,7 @@ static bool still_runs(pid_t pid, uint32_t thread_id) {
     return readlink(link, &first, sizeof first) > 0;
 }
 
-/* An ident passes to the next thread at once, so the name is this one's only if it lived through the reading.
- */
+/* An ident passes to the next thread at once, so this one must have lived through the reading. */
 static void look_up(const Roster *roster, Thread *thread, pid_t pid, uint32_t thread_id) {
     thread->reading_ns = roster->began_ns;
     const char *name =

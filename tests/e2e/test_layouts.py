@@ -9,7 +9,7 @@ from conftest import require
 from harness import ROOT, interpreters
 from true_stacks import STACKS
 
-SOURCES = ["python", "layouts", "image", "machine_code", "line_table"]
+SOURCES = ["python", "layouts", "object_layout", "image", "machine_code", "line_table"]
 # A seeded choice from the standard library; 1000 takes all of it.
 MODULES = os.environ.get("SMOLDER_TEST_MODULES", "25")
 every_python = pytest.mark.parametrize("python", interpreters(), ids=str)

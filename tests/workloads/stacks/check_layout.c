@@ -11,13 +11,18 @@
 #include <internal/pystate.h>
 #endif
 #if PY_VERSION_HEX >= 0x030e0000
+#include <internal/pycore_frame.h>
 #include <internal/pycore_interpframe_structs.h>
 #elif PY_VERSION_HEX >= 0x030b0000
 #include <internal/pycore_frame.h>
 #endif
+#if PY_VERSION_HEX >= 0x030b0000
+#include <internal/pycore_dict.h>
+#include <internal/pycore_object.h>
+#endif
 
 #undef PYTHON_VERSION
-#include "daemon/python/python.h"
+#include "daemon/python/object_layout.h"
 
 #include <fcntl.h>
 
@@ -121,6 +126,70 @@ static void check_objects(const struct python_layout *layout) {
 #endif
 }
 
+/* From 3.6 to 3.10 no header has a dict's keys: only the live tests cover those. */
+static void check_dicts(const ObjectLayout *layout) {
+    EXPECT(layout->header_bytes, sizeof(PyObject));
+#if SINCE(12)
+    CHECK(interpreter_modules, PyInterpreterState, imports.modules);
+#else
+    CHECK(interpreter_modules, PyInterpreterState, modules);
+#endif
+#if SINCE(0)
+    CHECK(dict_keys, PyDictObject, ma_keys);
+    CHECK(dict_values, PyDictObject, ma_values);
+#else
+    CHECK(dict_keys, PyDictObject, ma_table);
+    EXPECT(layout->dict_keys - sizeof(void *), offsetof(PyDictObject, ma_mask));
+#endif
+#if SINCE(11)
+    CHECK(keys_count, PyDictKeysObject, dk_nentries);
+    CHECK(keys_index, PyDictKeysObject, dk_indices);
+    CHECK(values_items, PyDictValues, values);
+    CHECK(type_shared_keys, PyHeapTypeObject, ht_cached_keys);
+    EXPECT(KEYS_LOG2_INDEX_BYTES, offsetof(PyDictKeysObject, dk_log2_index_bytes));
+    EXPECT(KEYS_KIND, offsetof(PyDictKeysObject, dk_kind));
+    EXPECT(0, DICT_KEYS_GENERAL);
+#endif
+#if SINCE(13)
+    EXPECT(VALUES_VALID, offsetof(PyDictValues, valid));
+    EXPECT(layout->managed_dict, MANAGED_DICT_OFFSET);
+#elif SINCE(11)
+    PyTypeObject type = {.tp_flags = Py_TPFLAGS_MANAGED_DICT};
+    PyObject object = {.ob_type = &type};
+#if SINCE(12)
+    EXPECT(layout->managed_dict, (char *)_PyObject_DictOrValuesPointer(&object) - (char *)&object);
+#else
+    EXPECT(layout->managed_dict, (char *)_PyObject_ManagedDictPointer(&object) - (char *)&object);
+    EXPECT(layout->managed_values, (char *)_PyObject_ValuesPointer(&object) - (char *)&object);
+#endif
+#endif
+}
+
+static void check_types(const Python *python) {
+    size_t name = python->interpreter.layout.type_name;
+    EXPECT(name + TYPE_BASIC_SIZE, offsetof(PyTypeObject, tp_basicsize));
+    EXPECT(name + TYPE_FLAGS, offsetof(PyTypeObject, tp_flags));
+    EXPECT(name + TYPE_DICT_OFFSET, offsetof(PyTypeObject, tp_dictoffset));
+    EXPECT(TYPE_IS_INT, Py_TPFLAGS_LONG_SUBCLASS);
+    EXPECT(TYPE_IS_TEXT, Py_TPFLAGS_UNICODE_SUBCLASS);
+    EXPECT(TYPE_IS_DICT, Py_TPFLAGS_DICT_SUBCLASS);
+#if !SINCE(0)
+    EXPECT(TYPE_IS_BYTES, Py_TPFLAGS_STRING_SUBCLASS);
+#endif
+#if SINCE(11)
+    EXPECT(TYPE_HAS_MANAGED_DICT, Py_TPFLAGS_MANAGED_DICT);
+#endif
+#if SINCE(13)
+    EXPECT(TYPE_HAS_INLINE_VALUES, Py_TPFLAGS_INLINE_VALUES);
+#endif
+#if SINCE(14)
+    GeneratorLayout generator = generator_layout_of(python);
+    EXPECT(generator.created, FRAME_CREATED);
+    EXPECT(generator.first_awaiting, FRAME_SUSPENDED_YIELD_FROM);
+    EXPECT(generator.last_suspended, FRAME_EXECUTING - 1);
+#endif
+}
+
 static void check_runtime(const struct python_variables *variables) {
 #if SINCE(7) && !SINCE(12)
     uint64_t runtime = variables->interpreters - offsetof(_PyRuntimeState, interpreters.head);
@@ -141,6 +210,9 @@ int main(int argc, char **argv) {
         check_thread(&python.interpreter.layout);
         check_frame(&python.interpreter.layout);
         check_objects(&python.interpreter.layout);
+        ObjectLayout objects = object_layout_of(&python);
+        check_dicts(&objects);
+        check_types(&python);
         check_runtime(&python.interpreter.variables);
         if (getenv("PRINT_COUNTER"))
             printf("%llx %x", python.interpreter.variables.code_counter,
