@@ -5,6 +5,7 @@ bool command_parse(Invocation *invocation, const GOptionEntry *entries, GError *
     const Command *command = invocation->command;
     g_autoptr(GOptionContext) context = g_option_context_new(command->arguments);
     g_autofree char *examples = g_strconcat("Examples:\n", command->examples, NULL);
+    g_option_context_set_strict_posix(context, command->options_first);
     g_option_context_set_summary(context, command->summary);
     g_option_context_set_description(context, examples);
 

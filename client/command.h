@@ -20,6 +20,7 @@ struct Command {
     const char *name, *arguments, *summary;
     const char *examples; /* Shown by --help, one a line. */
     bool (*run)(Invocation *invocation, GError **error);
+    bool options_first; /* Whatever follows the first argument is an argument too. */
 };
 
 /* Parses --socket, the command's own `entries` (or NULL) and a NULL-terminated list of GOptionGroups, which

@@ -1,2 +1,2 @@
-# calls.c embeds the hook, and the compiler does not list that among its dependencies.
+# calls.c embeds the hook.
 $(BUILD)/objects/client/live/calls.o: client/live/sitecustomize.py

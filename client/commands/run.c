@@ -19,21 +19,6 @@ typedef struct {
     int status; /* Of the last run, as waitpid gives it. */
 } Run;
 
-static bool takes_value(const char *option) {
-    const char *const switches[] = {"--calls", "--json", "--gil", "--by-thread", NULL};
-    return !strchr(option, '=') && !g_strv_contains(switches, option);
-}
-
-/* The command begins after `--`, or else at the first word that is not an option or its value. */
-static char **split_off_command(Invocation *invocation) {
-    char **argv = invocation->argv;
-    int at = 1;
-    while (at < invocation->argc && argv[at][0] == '-' && !g_str_equal(argv[at], "--"))
-        at += takes_value(argv[at]) && at + 1 < invocation->argc && !g_str_equal(argv[at + 1], "--") ? 2 : 1;
-    invocation->argc = at;
-    return g_strdupv(argv + at + (argv[at] && g_str_equal(argv[at], "--")));
-}
-
 static bool parse(Run *run, Invocation *invocation, GError **error) {
     const GOptionEntry entries[] = {
         {"repeat", 0, 0, G_OPTION_ARG_INT, &run->repeat, "Run it this many times, and merge the profiles",
@@ -44,7 +29,9 @@ static bool parse(Run *run, Invocation *invocation, GError **error) {
     };
     if (!recorder_parse(&run->recorder, invocation, entries, error))
         return false;
-    if (!run->command[0] || invocation->argc > 1)
+    /* The parser leaves the separator in if the command has options. */
+    run->command = invocation->argv + 1 + (g_strcmp0(invocation->argv[1], "--") == 0);
+    if (!run->command[0])
         return fail(error, ERROR_USAGE, "name a command after --, as in `smolder run -- python3 script.py`");
     if (run->repeat < 1 || run->repeat > MAX_REPEAT)
         return fail(error, ERROR_USAGE, "--repeat is from 1 to %d", MAX_REPEAT);
@@ -123,8 +110,7 @@ static bool profile_command(Run *run, const char *socket_path, GError **error) {
 }
 
 static bool run_command_line(Invocation *invocation, GError **error) {
-    g_auto(GStrv) command = split_off_command(invocation);
-    Run run = {.command = command, .repeat = 1};
+    Run run = {.repeat = 1};
     bool succeeded = parse(&run, invocation, error) && profile_command(&run, invocation->socket_path, error);
     recorder_clear(&run.recorder);
     if (run.status == 0)
@@ -148,4 +134,5 @@ const Command run_command = {
                 "  smolder run --mode wall -- python3 -m crawler\n"
                 "  smolder run --calls -o counts.pstats -- python3 report.py\n",
     .run = run_command_line,
+    .options_first = true,
 };

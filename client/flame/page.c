@@ -1,16 +1,14 @@
 /* Writes the HTML pages. Their policy lets nothing run or load but their own script and style. */
 #include "client/flame/page.h"
 
+#include "client/embed.h"
 #include "client/flame/data.h"
 
 /* client/web.mk makes the files. */
-#define EMBED(name)                                                                \
-    __asm__(".pushsection .rodata\n.globl " #name "\n" #name ":\n.incbin \"" #name \
-            "\"\n.byte 0\n.popsection");
-EMBED(viewer_style)
-EMBED(viewer_script)
-EMBED(explorer_style)
-EMBED(explorer_script)
+EMBED(viewer_style, "viewer_style")
+EMBED(viewer_script, "viewer_script")
+EMBED(explorer_style, "explorer_style")
+EMBED(explorer_script, "explorer_script")
 extern const char explorer_style[], explorer_script[];
 
 #define ICON                                                                                      \

@@ -1,17 +1,16 @@
 /* Lays out the hook that counts calls, and reads what it leaves. */
 #include "client/live/calls.h"
 
+#include "client/embed.h"
+
 #include <ftw.h>
 #include <stdio.h>
 
 #define RECORD_FIELDS 8
 #define MAX_CALLS ((uint64_t)1 << 40)
 
-__asm__(".pushsection .rodata\n"
-        "calls_hook: .incbin \"client/live/sitecustomize.py\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char calls_hook[] G_GNUC_INTERNAL;
+EMBED(calls_hook, "client/live/sitecustomize.py")
+extern const char calls_hook[];
 
 struct CallCounter {
     char *directory;

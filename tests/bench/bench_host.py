@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import json
 import math
 import os
 import platform
@@ -11,7 +12,7 @@ import subprocess
 import time
 
 import targets
-from harness import wait_until
+from harness import BUILD, wait_until
 from meters import closing, cost_during
 from profilers import FREQUENCY_HZ, Smolder, open_telemetry
 from rig import SECONDS, show, show_limit, show_peer, verdict
@@ -134,19 +135,40 @@ def slowdown(worker, condition, seconds):
     return statistics.mean(changes), 2 * statistics.stdev(changes) / math.sqrt(len(changes))
 
 
+def show_slowdown(percent, error, under):
+    clear = abs(percent - under) > error
+    outcome = verdict(percent < under, f"under {under}%") if clear else "too noisy to judge"
+    show("slower by", percent, "%", f"± {error:.2f}; {outcome}")
+
+
 def bench_fork():
     """a loop of fork and exec that is not Python"""
     loop = "while read _; do for _ in $(seq 200); do /bin/true; done; echo done; done"
     with Sandbox() as sandbox:
         worker = sandbox.start("sh", "-c", loop, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        percent, error = slowdown(worker, lambda: Smolder(sandbox), 2 * SECONDS)
-        outcome = verdict(percent < 1, "under 1%") if abs(percent - 1) > error else "too noisy to judge"
-        show("slower by", percent, "%", f"± {error:.2f}; {outcome}")
+        show_slowdown(*slowdown(worker, lambda: Smolder(sandbox), 2 * SECONDS), under=1)
         # The clock's noise can hide so small a change; the daemon's own account cannot.
         with Smolder(sandbox) as daemon:
             sandbox.start("sh", "-c", "while :; do /bin/true; done")
             cost = cost_during(daemon.pid, lambda: time.sleep(SECONDS / 2))
         show("Smolder's cost, as a share of the loop's core", cost.total_us / 10**4, "%", f"{cost} µs/s")
+
+
+@contextlib.contextmanager
+def memory_recording(daemon, target):
+    command = [BUILD / "smolder", "record", "--socket", daemon.socket, "--mode=memory", "--duration=0"]
+    client = daemon.sandbox.start(*command, target.pid, stdout=subprocess.PIPE)
+    wait_until(lambda: json.loads(daemon.ask("status", "--json"))["daemon"]["recordings"], "the recording")
+    yield
+    client.terminate()
+    assert "grow" in client.communicate()[0], "Smolder collected no stacks"
+
+
+def bench_memory_mode():
+    """how much `record --mode memory` slows a program that does little but allocate"""
+    with Sandbox() as sandbox, Smolder(sandbox) as daemon:
+        target = targets.program(sandbox, targets.python(3, 12), "allocate", "--timed")
+        show_slowdown(*slowdown(target.process, lambda: memory_recording(daemon, target), SECONDS), under=5)
 
 
 def bench_slowdown():

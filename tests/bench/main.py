@@ -4,7 +4,13 @@
     make bench BENCH='cost memory.many'  the subject cost, and one row of the subject memory
     make bench BENCH=--list              the rows, and what each measures
 
-BENCH_SECONDS sets how long a steady state is measured. Peers' paths come from variables, such as PY_SPY.
+BENCH_SECONDS sets how long a steady state is measured. Peers' paths come from variables, and the closing
+lines name those that were absent. For the cost of sampling they are:
+
+    AUSTIN, PY_SPY, WRK          looked for on PATH if not set
+    OTEL_PROFILER                the OpenTelemetry eBPF profiler, with pid_namespace_translation on
+    PANDAS_PYTHON, TORCH_PYTHON  interpreters that have those packages
+    SMOLDER_TEST_PYTHONS         globs for more interpreters; the rows want 3.8, 3.12 and 3.15
 """
 
 import importlib

@@ -1,10 +1,4 @@
-"""Starts Smolder and its peers in a sandbox, at one rate, and tells what each has collected.
-
-    OTEL_PROFILER  the OpenTelemetry eBPF profiler's agent, with its pid_namespace_translation setting on
-    AUSTIN, PY_SPY
-
-CPython's profiling.sampling is taken from the interpreter being profiled.
-"""
+"""Starts Smolder and its peers in a sandbox, at one rate, and tells what each has collected."""
 
 import json
 import signal

@@ -57,6 +57,14 @@ def test_the_demo_counts_equal_cprofiles(count, python, tmp_path):
     assert ours[built_in][1] == 200 * 24
 
 
+@pytest.mark.parametrize("python", oldest_and_newest(), ids=str)
+def test_counts_and_times_share_a_row(shared_daemon, python):
+    command = [python.path, "earthquakes.py", "--records=200"]
+    result = shared_daemon.run("--calls", "--json", "--limit=0", "--frequency=999", *command, cwd=WORKLOADS)
+    [row] = [row for row in json.loads(result.stderr)["functions"] if row["name"] == "distance_km"]
+    assert row["calls"] == 200 * 36 and row["total"] > 0
+
+
 @pytest.mark.parametrize("way", ["module", "code", "launcher"])
 def test_every_way_to_start_python(count, tmp_path, way):
     launcher = tmp_path / "launcher"

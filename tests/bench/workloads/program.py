@@ -27,6 +27,18 @@ def deep():
     return lambda: steps[0](45)
 
 
+def allocate():
+    """Builds large structures and drops them, so that pages come and go all the time."""
+    rows = []
+
+    def grow():
+        rows.extend({"id": number, "name": str(number), "blob": bytes(600)} for number in range(200))
+        if len(rows) >= 100_000:
+            rows.clear()
+
+    return grow
+
+
 def pandas():
     import numpy
     import pandas
@@ -86,7 +98,7 @@ def say(text):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("kind", choices=["deep", "pandas", "torch"])
+    parser.add_argument("kind", choices=["deep", "allocate", "pandas", "torch"])
     parser.add_argument("--threads", type=int, default=0, help="share the work between this many threads")
     parser.add_argument("--processes", type=int, default=1, help="fork until there are this many")
     parser.add_argument("--cpu-seconds", type=float, help="work for this long, then exit")
