@@ -1,9 +1,12 @@
 /* What sampling needs from the host. smolderd checks it at start, and `smolder doctor` on request. */
 #pragma once
 
+#include "include/cleanup.h"
 #include "include/errors.h"
 
 #include <linux/capability.h>
+#include <linux/perf_event.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,9 +26,8 @@ typedef struct {
     char uid_map[128];
     char lockdown[64];
     bool has_btf;
-    int bpf_errno,
-        perf_errno;        /* From calls with nonsense for arguments: a refusal comes before their check. */
-    uint64_t capabilities; /* This process's effective ones. */
+    int bpf_errno, perf_errno; /* From a trial call of each. */
+    uint64_t capabilities;     /* This process's effective ones. */
 } Host;
 
 static inline void host_read_line(const char *path, char *line, size_t size) {
@@ -42,7 +44,9 @@ static inline void host_read(Host *host) {
     host_read_line("/proc/self/uid_map", host->uid_map, sizeof host->uid_map);
     host_read_line("/sys/kernel/security/lockdown", host->lockdown, sizeof host->lockdown);
     host->bpf_errno = syscall(SYS_bpf, -1, NULL, 0) < 0 ? errno : 0;
-    host->perf_errno = syscall(SYS_perf_event_open, NULL, -1, 0, -1, 0) < 0 ? errno : 0;
+    struct perf_event_attr idle = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .disabled = 1};
+    g_auto(Descriptor) event = (int)syscall(SYS_perf_event_open, &idle, -1, sched_getcpu(), -1, 0);
+    host->perf_errno = event < 0 ? errno : 0;
     host->has_btf = access(KERNEL_BTF_PATH, R_OK) == 0;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[2] = {0};

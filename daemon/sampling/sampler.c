@@ -3,6 +3,7 @@
 
 #include "include/cleanup.h"
 #include "include/errors.h"
+#include "include/prerequisites.h"
 
 #include <bpf/bpf.h>
 #include <linux/magic.h>
@@ -52,7 +53,10 @@ static bool load_programs(Sampler *sampler, GError **error) {
         return fail(error, ERROR_FAILED,
                     "cannot count the CPUs or find the PID namespace: mount /sys and /proc");
     libbpf_set_print(log_libbpf);
-    struct sampler_bpf *bpf = sampler->bpf = sampler_bpf__open();
+    /* Otherwise libbpf looks in every module for the types that this kernel lacks, which needs CAP_SYS_ADMIN.
+     */
+    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = KERNEL_BTF_PATH);
+    struct sampler_bpf *bpf = sampler->bpf = sampler_bpf__open_opts(&options);
     if (!bpf)
         return fail_errno(error, "cannot open the BPF programs");
 

@@ -48,7 +48,7 @@ static void test_privileges(void) {
 
 static void test_missing_features(void) {
     assert_verdict(host_check_btf, &(Host){0}, "CONFIG_DEBUG_INFO_BTF");
-    Host host = {.bpf_errno = E2BIG, .perf_errno = EFAULT, .perf_event_paranoid = "3"};
+    Host host = {.bpf_errno = E2BIG, .perf_event_paranoid = "3"};
     assert_verdict(host_check_system_calls, &host, NULL);
     host.perf_errno = EACCES;
     assert_verdict(host_check_system_calls, &host, "kernel.perf_event_paranoid=2");

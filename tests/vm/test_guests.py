@@ -62,7 +62,15 @@ def test_package_under_systemd(package, tmp_path):
     )
     shutil.copy(HERE / "job.service", root / "etc/systemd/system")
     debian.output("systemctl", "--root", root, "--quiet", "enable", "job.service")
-    debian.output("systemctl", "--root", root, "--quiet", "mask", "serial-getty@ttyS0.service")
+    debian.output(
+        "systemctl",
+        "--root",
+        root,
+        "--quiet",
+        "mask",
+        "serial-getty@ttyS0.service",
+        "proc-sys-fs-binfmt_misc.automount",
+    )
     disk = tmp_path / "disk"
     debian.output("mke2fs", "-q", "-t", "ext4", "-d", root, disk, "2G")
     for boot in ("first_boot", "second_boot"):
