@@ -2,9 +2,11 @@
 #include "client/commands.h"
 #include "include/text.h"
 
+#include <fcntl.h>
 #include <locale.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define EXIT_USAGE 2
 
@@ -47,7 +49,15 @@ static bool dispatch(Invocation *invocation, GError **error) {
     return (fflush(stdout) == 0 && !ferror(stdout)) || fail_errno(error, "cannot write the result");
 }
 
+/* Otherwise a socket or file would get a closed stream's number, and with it our messages. */
+static void occupy_closed_streams(void) {
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (fcntl(descriptor, F_GETFD) < 0)
+            (void)open("/dev/null", O_PATH | O_CLOEXEC);
+}
+
 int main(int argc, char **argv) {
+    occupy_closed_streams();
     setlocale(LC_CTYPE, "");
     if (argc < 2) {
         print_help(stderr);

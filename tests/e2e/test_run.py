@@ -223,6 +223,11 @@ def test_a_killed_client_leaves_nothing(private, open_folder):
     assert not list(scratch.iterdir())
 
 
+def test_closed_streams_stay_closed(private):
+    line = ["sh", "-c", 'exec "$@" <&- >&-', "sh", BUILD / "smolder", "run", "--"]
+    subprocess.run([*line, "test", "!", "-e", "/proc/self/fd/1"], check=True, timeout=60)
+
+
 def test_the_command_outlives_the_daemon(private):
     command = python("print(flush=True); input(); print('finished')")
     with subprocess.Popen([BUILD / "smolder", "run", "--", *command], text=True, **PIPES) as client:
