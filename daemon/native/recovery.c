@@ -4,8 +4,6 @@
 
 #define SCAN_BYTES 4096
 #define JIT_FRAME_BYTES 256
-/* A guess that this many steps by CFI confirm is right. */
-#define CONVINCING_STEPS 24
 #define MAX_TRIAL_STEPS (1 << 16)
 /* How far an address may lie from the start of a function that no symbol or CFI marks. */
 #define MAX_FUNCTION_BYTES (1 << 16)
@@ -46,9 +44,8 @@ static void name(Walk *walk, const Position *position) {
 /* Any number looks like an address in generated code, so reaching some proves little, unless from the
  * interpreter's eval function: that is what trampolines call. */
 static bool is_borne_out(Walk *walk, Position position) {
-    for (size_t steps = 0; steps < CONVINCING_STEPS; steps++) {
+    for (size_t steps = 0; walk->trial_steps++ < MAX_TRIAL_STEPS; steps++) {
         Position before = position;
-        walk->trial_steps++;
         switch (walk_step(walk, &position)) {
         case STEP_DONE:
             if (position.mapping || steps > 2)
@@ -65,7 +62,7 @@ static bool is_borne_out(Walk *walk, Position position) {
             return false;
         }
     }
-    return true;
+    return false;
 }
 
 /* On arm64 a frame record says nothing of the stack pointer, but the caller's rule says where its own record
@@ -109,9 +106,10 @@ static bool try_slot(Search *search, uint64_t slot) {
         try_caller(search, return_address, slot + 8, values[REGISTER_FP], true))
         return true;
     bool is_linked = slot - 8 == values[REGISTER_FP];
-    for (uint64_t below = slot - 8; below >= values[REGISTER_SP] && slot - below < 8ULL * PRESERVED_COUNT;
+    for (uint64_t below = slot - 8; below >= values[REGISTER_SP] && slot - below < JIT_FRAME_BYTES;
          below -= 8)
-        if (stack_read(stack, below, &fp) && (below == slot - 8 || fp - stack->address < stack->bytes.size) &&
+        if (stack_read(stack, below, &fp) &&
+            (below == slot - 8 || (fp > slot && fp - stack->address < stack->bytes.size)) &&
             try_caller(search, return_address, slot + 8, fp, !is_linked))
             return true;
     return false;
@@ -122,6 +120,7 @@ static bool try_prologue_from(Search *search, uint64_t base) {
     *caller = *search->callee;
     walk_locate(search->walk, caller);
     return walk_step_from(search->walk, caller, base) == STEP_DONE && caller->mapping &&
+           could_have_called(search, caller->mapping, caller->registers.pc, true) &&
            is_borne_out(search->walk, *caller);
 }
 
@@ -129,12 +128,12 @@ static bool try_prologue_from(Search *search, uint64_t base) {
  * buffer. */
 static bool try_prologue(Search *search, const Site *site) {
     const uint64_t *values = search->callee->registers.value;
-    if (try_prologue_from(search, values[site->cfa_register]))
-        return true;
-    for (size_t i = 0; i < PRESERVED_RETURN; i++)
-        if (site->saved_at[i] && try_prologue_from(search, values[PRESERVED[i]]))
+    bool may_have_buffer = site->cfa_register == REGISTER_SP && site->cfa_offset > 8 * PRESERVED_COUNT;
+    for (size_t i = 0; may_have_buffer && i < PRESERVED_RETURN; i++)
+        if (site->saved_at[i] && values[PRESERVED[i]] > values[REGISTER_SP] &&
+            try_prologue_from(search, values[PRESERVED[i]]))
             return true;
-    return false;
+    return try_prologue_from(search, values[site->cfa_register]);
 }
 
 /* CPython's JIT code leaves the frame pointer alone, so following that would skip the eval call. */

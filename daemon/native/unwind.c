@@ -35,13 +35,7 @@ static void record_call(Walk *walk, const Position *position, NativeCall *call) 
     call->is_eval = site->is_eval;
 }
 
-/* Inline assembly can push without telling the CFI, which then takes data for an address in generated code.
- */
-static bool is_doubtful(const Position *callee, const NativeCall *call, const Position *caller) {
-    return callee->is_interrupted && !caller->mapping && !call->is_eval;
-}
-
-static Step step_or_recover(Walk *walk, Position *position, const NativeCall *call) {
+static Step step_or_recover(Walk *walk, Position *position) {
     /* Rules are wrong only between calls, so the cost of keeping the position is spared for all other frames.
      */
     if (G_LIKELY(!position->is_interrupted)) {
@@ -50,8 +44,7 @@ static Step step_or_recover(Walk *walk, Position *position, const NativeCall *ca
     }
     Position callee = *position;
     Step step = walk_step(walk, position);
-    if (step == STEP_OUTERMOST || step == STEP_OFF_STACK ||
-        (step == STEP_DONE && !is_doubtful(&callee, call, position)))
+    if (step != STEP_NO_RULE && step != STEP_IMPLAUSIBLE)
         return step;
     if (!recover_caller(walk, &callee))
         return STEP_IMPLAUSIBLE;
@@ -70,7 +63,7 @@ static Unwound climb(Walk *walk, const struct user_registers *registers, NativeC
         NativeCall *call = &calls[count++];
         record_call(walk, &position, call);
         *has_generated_code |= !call->frames;
-        step = step_or_recover(walk, &position, call);
+        step = step_or_recover(walk, &position);
         if (step == STEP_DONE)
             call->stack_high = position.registers.value[REGISTER_SP];
         else if (step == STEP_OFF_STACK)
