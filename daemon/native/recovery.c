@@ -4,7 +4,8 @@
 
 #define SCAN_BYTES 4096
 #define JIT_FRAME_BYTES 256
-#define MAX_TRIAL_STEPS (1 << 16)
+/* Bounds what a stack full of return addresses can cost. */
+#define MAX_TRIAL_STEPS (1 << 14)
 /* How far an address may lie from the start of a function that no symbol or CFI marks. */
 #define MAX_FUNCTION_BYTES (1 << 16)
 
@@ -76,12 +77,8 @@ static void derive_stack_pointer(Position *caller) {
     values[REGISTER_SP] = MAX(values[REGISTER_SP], derived);
 }
 
-static bool try_caller(Search *search, uint64_t return_address, uint64_t sp, uint64_t fp, bool is_blind) {
-    return_address &= CODE_ADDRESS_MASK;
-    const Mapping *mapping = walk_mapping(search->walk, return_address - 1);
-    if (!mapping || ++search->walk->trial_steps > MAX_TRIAL_STEPS ||
-        !could_have_called(search, mapping, return_address, is_blind))
-        return false;
+static bool try_caller(Search *search, const Mapping *mapping, uint64_t return_address, uint64_t sp,
+                       uint64_t fp) {
     Position *caller = &search->caller;
     *caller = (Position){.registers = search->callee->registers, .mapping = mapping};
     caller->registers.pc = caller->registers.value[REGISTER_RETURN] = return_address;
@@ -94,23 +91,35 @@ static bool try_caller(Search *search, uint64_t return_address, uint64_t sp, uin
     return is_borne_out(search->walk, *caller);
 }
 
+static bool try_link_register(Search *search) {
+    const uint64_t *values = search->callee->registers.value;
+    uint64_t return_address = values[REGISTER_RETURN] & CODE_ADDRESS_MASK;
+    const Mapping *mapping = walk_mapping(search->walk, return_address - 1);
+    return mapping && could_have_called(search, mapping, return_address, true) &&
+           try_caller(search, mapping, return_address, values[REGISTER_SP], values[REGISTER_FP]);
+}
+
 /* The callee may have left the frame pointer alone, or pushed it first, or among other registers. */
 static bool try_slot(Search *search, uint64_t slot) {
     const StackCopy *stack = &search->walk->stack;
     const uint64_t *values = search->callee->registers.value;
     uint64_t return_address, fp;
-    if (!stack_read(stack, slot, &return_address) ||
-        !walk_mapping(search->walk, return_address & CODE_ADDRESS_MASK))
+    if (!stack_read(stack, slot, &return_address))
         return false;
-    if (!HAS_LINK_REGISTER && slot - 8 != values[REGISTER_FP] &&
-        try_caller(search, return_address, slot + 8, values[REGISTER_FP], true))
-        return true;
+    return_address &= CODE_ADDRESS_MASK;
+    const Mapping *mapping = walk_mapping(search->walk, return_address - 1);
     bool is_linked = slot - 8 == values[REGISTER_FP];
+    if (!mapping || ++search->walk->trial_steps > MAX_TRIAL_STEPS ||
+        !could_have_called(search, mapping, return_address, !is_linked))
+        return false;
+    if (!HAS_LINK_REGISTER && !is_linked &&
+        try_caller(search, mapping, return_address, slot + 8, values[REGISTER_FP]))
+        return true;
     for (uint64_t below = slot - 8; below >= values[REGISTER_SP] && slot - below < JIT_FRAME_BYTES;
          below -= 8)
         if (stack_read(stack, below, &fp) &&
             (below == slot - 8 || (fp > slot && fp - stack->address < stack->bytes.size)) &&
-            try_caller(search, return_address, slot + 8, fp, !is_linked))
+            try_caller(search, mapping, return_address, slot + 8, fp))
             return true;
     return false;
 }
@@ -154,8 +163,7 @@ static bool try_all(Search *search) {
     Site site = callee->site ? *callee->site : (Site){0};
     if (site.rule == RULE_PROLOGUE && try_prologue(search, &site))
         return true;
-    if (HAS_LINK_REGISTER && callee->is_interrupted &&
-        try_caller(search, values[REGISTER_RETURN], sp, fp, true))
+    if (HAS_LINK_REGISTER && callee->is_interrupted && try_link_register(search))
         return true;
     /* Calls are made with the stack aligned to 16 bytes, which leaves every other word for return addresses.
      */

@@ -1,4 +1,5 @@
-/* Streams xz and zlib into a temporary file, within limits. The C library's DWARF alone takes megabytes. */
+/* Streams xz, zlib and zstd into a temporary file, within limits. The C library's DWARF alone takes
+ * megabytes. */
 #include "daemon/native/unpack.h"
 
 #include "include/cleanup.h"
@@ -8,7 +9,9 @@
 #include <sys/mman.h>
 #define ZLIB_CONST
 #include <zlib.h>
+#include <zstd.h>
 
+#define COMPRESSED_BY_ZSTD 2 /* ELFCOMPRESS_ZSTD, which glibc has only from 2.37. */
 #define CHUNK_BYTES (64 << 10)
 #define MAX_XZ_MEMORY_BYTES (80 << 20)
 /* Real debug information shrinks about fourfold. */
@@ -55,12 +58,9 @@ ElfFile *unpack_mini_debug_info(const ElfFile *file) {
     return result == LZMA_STREAM_END ? elf_file_new(scratch.fd) : NULL;
 }
 
-static bool append_inflated(Scratch *scratch, Bytes contents) {
-    Elf64_Chdr header;
-    Bytes packed = bytes_from(contents, sizeof header);
+static bool append_zlib(Scratch *scratch, Bytes packed) {
     z_stream stream = {.next_in = packed.data, .avail_in = packed.size};
-    if (!bytes_copy(contents, 0, &header, sizeof header) || header.ch_type != ELFCOMPRESS_ZLIB ||
-        header.ch_size > scratch->limit - scratch->size || inflateInit(&stream) != Z_OK)
+    if (inflateInit(&stream) != Z_OK)
         return false;
     uint8_t chunk[CHUNK_BYTES];
     int result;
@@ -73,6 +73,29 @@ static bool append_inflated(Scratch *scratch, Bytes contents) {
     } while (result == Z_OK);
     inflateEnd(&stream);
     return result == Z_STREAM_END;
+}
+
+static bool append_zstd(Scratch *scratch, Bytes packed) {
+    ZSTD_DStream *stream = ZSTD_createDStream();
+    ZSTD_inBuffer input = {packed.data, packed.size, 0};
+    uint8_t chunk[CHUNK_BYTES];
+    size_t wanted = 1; /* 0 at the end of a frame, of which there can be several. */
+    for (bool goes_on = stream; goes_on && (wanted || input.pos < input.size);) {
+        ZSTD_outBuffer output = {chunk, sizeof chunk, 0};
+        wanted = ZSTD_decompressStream(stream, &output, &input);
+        goes_on = !ZSTD_isError(wanted) && append(scratch, chunk, output.pos) &&
+                  (output.pos || input.pos < input.size);
+    }
+    ZSTD_freeDStream(stream);
+    return wanted == 0 && scratch->size <= scratch->limit;
+}
+
+static bool append_unpacked(Scratch *scratch, Bytes contents) {
+    Elf64_Chdr header;
+    if (!bytes_copy(contents, 0, &header, sizeof header) || header.ch_size > scratch->limit - scratch->size)
+        return false;
+    Bytes packed = bytes_from(contents, sizeof header);
+    return header.ch_type == COMPRESSED_BY_ZSTD ? append_zstd(scratch, packed) : append_zlib(scratch, packed);
 }
 
 /* libdw would inflate every such section in memory, without limit. */
@@ -105,7 +128,7 @@ ElfFile *unpack_dwarf(const ElfFile *file) {
             continue;
         Bytes contents = elf_file_contents(file, &section);
         size_t start = scratch.size;
-        if (section.sh_flags & SHF_COMPRESSED ? !append_inflated(&scratch, contents)
+        if (section.sh_flags & SHF_COMPRESSED ? !append_unpacked(&scratch, contents)
                                               : !append(&scratch, contents.data, contents.size))
             return NULL;
         sections[header.e_shnum++] = (Elf64_Shdr){.sh_name = names->len,

@@ -71,6 +71,8 @@ DEBUG_INFORMATION = {
     "debuglink": (BUILD_LIBRARY + SPLIT, INLINED),
     "debuglink-by-checksum": (BUILD_LIBRARY + "-Wl,--build-id=none" + SPLIT + "; mkdir .debug; mv lib.debug .debug", INLINED),
     "compressed": ("pack=--compress-debug-sections; " + BUILD_LIBRARY + SPLIT, INLINED),
+    "zstd": ("pack=--compress-debug-sections=zstd; " + BUILD_LIBRARY + SPLIT, INLINED),
+    "dwz": (BUILD_LIBRARY + "; cp lib.so twin.so; dwz -m shared.debug lib.so twin.so", INLINED),
     "symbols-only": (BUILD_LIBRARY + "; strip --strip-debug lib.so", NAMED),
     "minidebuginfo": (
         BUILD_LIBRARY + "; objcopy --only-keep-debug lib.so mini; objcopy -S --keep-symbol=hidden mini; xz mini"
@@ -97,7 +99,7 @@ def test_debug_information(daemon, tmp_path):
     stacks, pid = call(daemon, *(f"{tmp_path}/{name}/{name}.so:run" for name in DEBUG_INFORMATION))
     found = {name: hottest(inside(stacks, f"{name}.so", "run")) for name in DEBUG_INFORMATION}
     assert found == {name: expected for name, (_, expected) in DEBUG_INFORMATION.items()}
-    places = {(row["file"], row["line"]) for row in daemon.json("top", pid, "--limit", 0)["functions"] if row["name"] == "inlined"}
+    places = {(row["file"], row["line"]) for row in daemon.json("top", pid, "--frames", "all", "--limit", 0)["functions"] if row["name"] == "inlined"}
     assert places == {(str(SOURCES / "inlining.c"), 11)}
 
 

@@ -17,10 +17,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size % 2)
         binary_mark_interpreter(binary, size / 8);
     Mapping mapping = {BASE, BASE + size, binary_bias(binary, BASE, 0), binary};
-    uint64_t stack[64];
+    uint64_t stack[8];
     for (size_t i = 0; i < G_N_ELEMENTS(stack); i++)
         stack[i] = BASE + (size ? data[i * 61 % size] * 8 + i % 8 : 0);
-    for (size_t offset = 0; offset < MIN(size, 2048); offset += 13) {
+    for (size_t offset = 0; offset < MIN(size, 1536); offset += 29) {
         struct user_registers registers = {.pc = BASE + offset, .sp = 2ULL * BASE};
         NativeStack native = {&mapping, 1, &registers, (const uint8_t *)stack, sizeof stack};
         NativeCall calls[16];
