@@ -12,7 +12,10 @@
 
 static __always_inline void forget_process(__u32 id, __u64 now_ns) {
     struct record_header record = {RECORD_EXIT, id, now_ns};
-    if (bpf_map_delete_elem(&processes, &id) == 0 && !send(&record, sizeof record, false))
+    if (!find_process(id) || bpf_map_delete_elem(&processes, &id) != 0)
+        return;
+    __sync_fetch_and_sub(&presence[id % PRESENCE_SLOTS], 1);
+    if (!send(&record, sizeof record, false))
         count(lost_exits);
 }
 
@@ -67,7 +70,7 @@ static __always_inline enum verdict register_process(struct scratch *scratch, st
     struct process_state *found = &survey->state;
     if (!process || process->record_hash != survey->hash || process->ignored) {
         /* The daemon must open new files, and name a new program, while the process lives. */
-        bool is_new_program = !process && !bpf_map_lookup_elem(&processes, &record->forked_from);
+        bool is_new_program = !process && !find_process(record->forked_from);
         record->unwalked_ns = 0;
         if (!send_process(scratch, survey->has_unopened || is_new_program)) {
             count(lost_to_full_ring);
@@ -95,7 +98,9 @@ static __always_inline enum verdict register_process(struct scratch *scratch, st
     found->image = record->image;
     found->salt = mix(record->header.time_ns, record->header.process);
     long error = bpf_map_update_elem(&processes, &record->header.process, found, BPF_NOEXIST);
-    if (error && !bpf_map_lookup_elem(&processes, &record->header.process)) {
+    if (!error) {
+        __sync_fetch_and_add(&presence[record->header.process % PRESENCE_SLOTS], 1);
+    } else if (!bpf_map_lookup_elem(&processes, &record->header.process)) {
         count(lost_to_full_table);
         count(lost_exits); /* The daemon has heard of a process whose exit will not be reported. */
         return IS_LOST;
@@ -127,48 +132,26 @@ static __noinline enum verdict survey_process(struct scratch *scratch, struct ta
     return is_python ? register_process(scratch, process) : IS_OTHER;
 }
 
+static __always_inline __u64 placement_of(struct task_struct *task) {
+    return mix(mix(controls.generation, (__u64)task->cgroups), (__u64)task->cgroups->dfl_cgrp);
+}
+
 static __always_inline __u64 circumstances_of(struct task_struct *task) {
-    return mix(controls.generation, task->cgroups->dfl_cgrp->kn->id);
+    __u64 ids = (__u64)task->real_cred->uid.val << 32 | task->real_cred->gid.val;
+    return mix(mix(placement_of(task), ids), is_restricted(task));
 }
 
-static __always_inline __u64 credentials_of(struct task_struct *task) {
-    return (__u64)task->real_cred->uid.val << 33 ^ (__u64)task->real_cred->gid.val << 1 ^ is_restricted(task);
-}
-
-/* The state of the task's process if it is Python and in scope. `tick_ns` is the CPU time at stake. */
-static __always_inline struct process_state *admit(struct scratch *scratch, struct task_struct *task,
-                                                   __u64 now_ns, __u64 tick_ns) {
-    /* start_code is set last in an exec. */
-    if (task->flags & (PF_KTHREAD | PF_EXITING) || !task->mm || !task->mm->start_code)
-        return 0;
-    __u32 id = task->tgid;
-    __u64 started_ns = task->group_leader->start_boottime, pages = task->mm->exec_vm;
-    __u64 circumstances = circumstances_of(task);
-    __u64 tag = mix(mix(mix(circumstances, id), started_ns), task->self_exec_id);
-    __u32 index = id % JUDGED_SLOTS;
+/* The slow path of admit. `process` is the task's state, or NULL. */
+static __noinline struct process_state *judge_process(struct scratch *scratch, struct task_struct *task,
+                                                      struct process_state *process, __u64 now_ns) {
+    __u32 id = task->tgid, index = id % JUDGED_SLOTS;
+    __u64 tag = mix(mix(mix(placement_of(task), id), task->group_leader->start_boottime), task->self_exec_id);
     struct judged *other = bpf_map_lookup_elem(&judged, &index);
-    if (!other)
+    if (!other || (!process && other->tag == tag &&
+                   (other->executable_pages == task->mm->exec_vm || now_ns < other->survey_after_ns)))
         return 0;
 
-    struct process_state *process = bpf_map_lookup_elem(&processes, &id);
-    if (process && (process->started_ns != started_ns || process->image != task->self_exec_id)) {
-        forget_process(id, now_ns);
-        process = 0;
-    }
-    if (!process && other->tag == tag &&
-        (other->executable_pages == pages || now_ns < other->survey_after_ns))
-        return 0;
-    circumstances = mix(circumstances, credentials_of(task));
-    if (process && process->circumstances == circumstances) {
-        note_executable_pages(process, pages);
-        if (process->ignored)
-            return 0;
-        if ((pages == process->surveyed_pages && !process->unmapped) || now_ns < process->survey_after_ns)
-            return process;
-    }
-
-    scratch->survey.state.circumstances = circumstances;
-    scratch->process.record.unwalked_ns = tick_ns;
+    scratch->survey.state.circumstances = circumstances_of(task);
     enum verdict verdict = survey_process(scratch, task, process, now_ns);
     if (verdict == IS_LOST) {
         count(taken);
@@ -181,6 +164,30 @@ static __always_inline struct process_state *admit(struct scratch *scratch, stru
         other->survey_after_ns = verdict == IS_OTHER ? scratch->survey.state.survey_after_ns : (__u64)-1;
         return 0;
     }
-    process = bpf_map_lookup_elem(&processes, &id);
-    return process && process->circumstances == circumstances ? process : 0;
+    process = find_process(id);
+    return process && process->circumstances == scratch->survey.state.circumstances ? process : 0;
+}
+
+/* The state of the task's process if it is Python and in scope. `tick_ns` is the CPU time at stake. */
+static __always_inline struct process_state *admit(struct scratch *scratch, struct task_struct *task,
+                                                   __u64 now_ns, __u64 tick_ns) {
+    /* start_code is set last in an exec. */
+    if (task->flags & (PF_KTHREAD | PF_EXITING) || !task->mm || !task->mm->start_code)
+        return 0;
+    struct process_state *process = find_process(task->tgid);
+    if (process &&
+        (process->started_ns != task->group_leader->start_boottime || process->image != task->self_exec_id)) {
+        forget_process(task->tgid, now_ns);
+        process = 0;
+    }
+    if (process && process->circumstances == circumstances_of(task)) {
+        __u64 pages = task->mm->exec_vm;
+        note_executable_pages(process, pages);
+        if (process->ignored)
+            return 0;
+        if ((pages == process->surveyed_pages && !process->unmapped) || now_ns < process->survey_after_ns)
+            return process;
+    }
+    scratch->process.record.unwalked_ns = tick_ns;
+    return judge_process(scratch, task, process, now_ns);
 }

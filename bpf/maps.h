@@ -54,6 +54,15 @@ struct {
     __type(value, __u64);
 } thread_states SEC(".maps") __weak;
 
+/* How many entries of `processes` have an id with these low bits. Most of a host's processes are not Python,
+ * and this spares them the hash table. */
+#define PRESENCE_SLOTS 512
+__u32 presence[PRESENCE_SLOTS] __weak;
+
+static __always_inline struct process_state *find_process(__u32 id) {
+    return presence[id % PRESENCE_SLOTS] ? bpf_map_lookup_elem(&processes, &id) : 0;
+}
+
 /* A process that was found not to be Python, or out of scope. Slots are shared, so none needs clearing. */
 struct judged {
     __u64 tag;

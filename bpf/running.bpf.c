@@ -47,8 +47,7 @@ int on_timer(struct timer_context *context) {
 SEC("tp_btf/rss_stat")
 int on_resident_change(__u64 *arguments) {
     struct task_struct *task = bpf_get_current_task_btf();
-    __u32 id = task->tgid;
-    struct process_state *process = bpf_map_lookup_elem(&processes, &id);
+    struct process_state *process = find_process(task->tgid);
     if (!process || !(process->recordings & controls.memory_recordings) || (__u64)task->mm != arguments[0] ||
         task->flags & PF_EXITING || process->image != task->self_exec_id)
         return 0;
@@ -82,8 +81,7 @@ int on_cpu_change(void *context) {
 SEC("tp_btf/vm_unmapped_area")
 int on_new_mapping(void *context) {
     struct task_struct *task = bpf_get_current_task_btf();
-    __u32 id = task->tgid;
-    struct process_state *process = bpf_map_lookup_elem(&processes, &id);
+    struct process_state *process = find_process(task->tgid);
     (void)context;
     if (process)
         note_executable_pages(process, task->mm->exec_vm);
@@ -93,10 +91,9 @@ int on_new_mapping(void *context) {
 SEC("tp_btf/sched_process_exit")
 int on_exit(void *context) {
     struct task_struct *task = bpf_get_current_task_btf();
-    __u32 id = task->tgid;
     (void)context;
-    if (task->signal->live.counter == 0 && bpf_map_lookup_elem(&processes, &id))
-        forget_process(id, bpf_ktime_get_boot_ns());
+    if (find_process(task->tgid) && task->signal->live.counter == 0)
+        forget_process(task->tgid, bpf_ktime_get_boot_ns());
     return 0;
 }
 

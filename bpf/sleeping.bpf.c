@@ -24,8 +24,8 @@ int list_thread(struct bpf_iter__task *context) {
     struct task_struct *task = context->task;
     if (!scratch || !task || !task->mm || task->flags & PF_EXITING)
         return 0;
-    __u32 id = task->tgid, slot = (__u32)task->pid % THREAD_SLOTS;
-    struct process_state *process = bpf_map_lookup_elem(&processes, &id);
+    __u32 slot = (__u32)task->pid % THREAD_SLOTS;
+    struct process_state *process = find_process(task->tgid);
     __u64 *listed = bpf_map_lookup_elem(&listed_threads, &slot);
     if (!process || !listed || process->image != task->self_exec_id)
         return 0;

@@ -5,7 +5,7 @@
 #include "include/records.h"
 
 #define WINDOW_BYTES 4096
-#define REMEMBERED_FILES 16
+#define REMEMBERED_FILES 64
 #define MAX_FRAMES_OFFSET (MAX_KERNEL_FRAMES * sizeof(__u64) + MAX_STACK_BYTES)
 #define SAMPLE_DATA_BYTES (MAX_FRAMES_OFFSET + MAX_PYTHON_FRAMES * sizeof(struct python_frame))
 #define CODE_DATA_BYTES (2 * MAX_CODE_TEXT_BYTES + MAX_CODE_TABLE_BYTES)

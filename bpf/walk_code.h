@@ -4,6 +4,9 @@
 #include "bpf/walk.h"
 
 #define HASHED_TEXT_BYTES 192
+/* Of the whole object. Each cache line that is read costs. */
+#define LIKELY_NAME_BYTES 96
+#define LIKELY_PATH_BYTES 160
 
 static __always_inline struct contents follow_contents(const struct walker *walker,
                                                        struct contents contents) {
@@ -13,14 +16,15 @@ static __always_inline struct contents follow_contents(const struct walker *walk
 }
 
 /* Hashes a str by its characters: in one read where it is short, else by its length and its end. */
-static __noinline __u64 hash_text(const struct walker *walker, __u64 address) {
+static __noinline __u64 hash_text(const struct walker *walker, __u64 address, __u64 likely_bytes) {
     struct object_copy *copy = &walker->walk->text_copy;
-    bool whole = read_object(walker, copy, OBJECT_BYTES, address);
+    bool whole = read_object(walker, copy, likely_bytes, address);
     if (!whole && !read_object(walker, copy, contents_header_bytes(layout_of(walker), true), address))
         return 0;
     struct contents text = follow_contents(walker, text_contents(layout_of(walker), copy, address));
     __u64 offset = text.address - address, bytes = text.bytes;
-    if (!whole || bytes > HASHED_TEXT_BYTES || offset > OBJECT_BYTES - HASHED_TEXT_BYTES) {
+    if (!whole || bytes > HASHED_TEXT_BYTES || offset + bytes > likely_bytes ||
+        offset > OBJECT_BYTES - HASHED_TEXT_BYTES) {
         offset = 0;
         bytes = at_most(bytes, HASHED_TEXT_BYTES);
         if (!read_memory(walker, copy, bytes, text.address + text.bytes - bytes))
@@ -42,7 +46,7 @@ static __noinline __u64 hash_text(const struct walker *walker, __u64 address) {
 static __always_inline __u64 hash_file_name(const struct walker *walker, __u64 address) {
     __typeof__(&walker->walk->files[0]) file = &walker->walk->files[mix(0, address) % REMEMBERED_FILES];
     if (file->address != (address ^ walker->walk->epoch)) {
-        file->hash = hash_text(walker, address);
+        file->hash = hash_text(walker, address, LIKELY_PATH_BYTES);
         file->address = address ^ walker->walk->epoch;
     }
     return file->hash;
@@ -67,7 +71,7 @@ static __always_inline __u64 identify_code(const struct walker *walker, const st
     if (layout->code_version && FIELD(u32, code, layout->code_version))
         return mix(identity, walker->walk->interpreter_id); /* Versions count up in each interpreter. */
     /* A new code object's strings land where the old one's were, so only their characters tell them apart. */
-    identity = mix(identity, hash_text(walker, FIELD(u64, code, layout->code_name)));
+    identity = mix(identity, hash_text(walker, FIELD(u64, code, layout->code_name), LIKELY_NAME_BYTES));
     return mix(identity, hash_file_name(walker, FIELD(u64, code, layout->code_file)));
 }
 

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#define MIN_RING_BYTES (2 << 20)
+#define MIN_RING_BYTES (4 << 20)
 #define RING_BYTES_PER_CPU (128 << 10)
 #define MIN_DESCRIBED_CODE (1 << 16)
 #define DESCRIBED_CODE_PER_CPU (1 << 12)
