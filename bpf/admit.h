@@ -145,7 +145,8 @@ static __always_inline __u64 circumstances_of(struct task_struct *task) {
 static __noinline struct process_state *judge_process(struct scratch *scratch, struct task_struct *task,
                                                       struct process_state *process, __u64 now_ns) {
     __u32 id = task->tgid, index = id % JUDGED_SLOTS;
-    __u64 tag = mix(mix(mix(placement_of(task), id), task->group_leader->start_boottime), task->self_exec_id);
+    __u64 tag = mix(mix(placement_of(task), id | (__u64)controls.new_interpreters << 32), task->self_exec_id);
+    tag = mix(tag, task->group_leader->start_boottime);
     struct judged *other = bpf_map_lookup_elem(&judged, &index);
     if (!other || (!process && other->tag == tag &&
                    (other->executable_pages == task->mm->exec_vm || now_ns < other->survey_after_ns)))
@@ -155,6 +156,10 @@ static __noinline struct process_state *judge_process(struct scratch *scratch, s
     enum verdict verdict = survey_process(scratch, task, process, now_ns);
     if (verdict == IS_LOST) {
         count(taken);
+        return 0;
+    }
+    if (verdict == IS_UNSURE && !process) {
+        *other = (struct judged){tag, 0, scratch->survey.state.survey_after_ns};
         return 0;
     }
     if (verdict == IS_OTHER || verdict == IS_OUT_OF_SCOPE) {

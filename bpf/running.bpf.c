@@ -17,8 +17,10 @@ int on_timer(struct timer_context *context) {
     if (!scratch || !task->mm)
         return 0;
     if (scratch->busy) {
-        count(taken);
-        count(lost_to_nesting);
+        if (find_process(task->tgid)) {
+            count(taken);
+            count(lost_to_nesting);
+        }
         return 0;
     }
     /* While a recording has sped the timer up, other processes take one tick in several. */
@@ -43,28 +45,37 @@ int on_timer(struct timer_context *context) {
     return 0;
 }
 
-/* Attached only while a recording wants it. */
-SEC("tp_btf/rss_stat")
-int on_resident_change(__u64 *arguments) {
-    struct task_struct *task = bpf_get_current_task_btf();
+static __always_inline void sample_memory(struct scratch *scratch, struct task_struct *task, __u32 kind) {
+    /* A new process cannot wait for the timer to find it: it can fill any amount of memory before that. */
     struct process_state *process = find_process(task->tgid);
-    if (!process || !(process->recordings & controls.memory_recordings) || (__u64)task->mm != arguments[0] ||
-        task->flags & PF_EXITING || process->image != task->self_exec_id)
-        return 0;
-    __s64 pages = pages_to_sample(&process->residency, task->mm, arguments[1]);
-    struct scratch *scratch = pages ? scratch_of_cpu() : 0;
-    if (!scratch)
-        return 0;
-    if (__sync_lock_test_and_set(&scratch->busy, true)) {
-        count(taken);
-        count(lost_to_nesting);
-        return 0;
-    }
-    struct sample_record *sample = begin_sample(scratch, task, process, bpf_ktime_get_boot_ns());
+    if (!process || process->image != task->self_exec_id)
+        process = admit(scratch, task, bpf_ktime_get_boot_ns(), 0);
+    if (!process || !(process->recordings & controls.memory_recordings))
+        return;
+    __s64 pages = pages_to_sample(&process->residency, task->mm, kind);
+    if (!pages)
+        return;
+    __u64 now_ns = bpf_ktime_get_boot_ns();
+    process = admit(scratch, task, now_ns, 0);
+    if (!process)
+        return;
+    struct sample_record *sample = begin_sample(scratch, task, process, now_ns);
     sample->source = FROM_MEMORY;
     sample->value = pages * controls.page_bytes;
     send_sample(scratch, add_user_stacks(scratch, task, process));
-    scratch->busy = false;
+}
+
+/* Attached only while a recording wants it. A change that it skips shows in the count at the next. */
+SEC("tp_btf/rss_stat")
+int on_resident_change(__u64 *arguments) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct scratch *scratch = scratch_of_cpu();
+    if (!scratch || scratch->busy || (__u64)task->mm != arguments[0] || task->flags & PF_EXITING)
+        return 0;
+    /* The kernel keeps this program from nesting in itself, but not the timer from interrupting it. */
+    *(volatile __u32 *)&scratch->busy = true;
+    sample_memory(scratch, task, arguments[1]);
+    *(volatile __u32 *)&scratch->busy = false;
     return 0;
 }
 

@@ -89,8 +89,18 @@ static long search_threads(__u64 step, struct walker *walker) {
     return LOOP_ON;
 }
 
-static __always_inline bool enter_thread(const struct walker *walker, __u64 thread) {
+static __noinline bool enter_thread(const struct walker *walker, __u64 thread) {
     return read_thread(walker, thread) && is_this_thread(walker) && find_top_frame(walker);
+}
+
+static __always_inline __u64 search_interpreters(struct walker *walker, __u64 head) {
+    struct walk *walk = walker->walk;
+    if (!read_word(walker, head + layout_of(walker)->interpreter_next))
+        walker->process->only_interpreter = head;
+    walk->next_interpreter = head;
+    walk->thread = walk->found_thread = 0;
+    bpf_loop(MAX_THREAD_STATES, search_threads, walker, 0);
+    return enter_thread(walker, walk->found_thread) ? walk->found_thread : 0;
 }
 
 /* Leaves the state in thread_copy and its top frame in the walk. 0 if the thread runs no Python code. */
@@ -103,17 +113,17 @@ static __noinline __u64 find_thread(struct walker *walker) {
         return 0;
     walk->gil_holder = read_gil_holder(walker);
     __u64 thread = *remembered;
-    if (head == process->only_interpreter && enter_thread(walker, thread))
-        return thread;
-
-    if (!read_word(walker, head + layout_of(walker)->interpreter_next))
-        process->only_interpreter = head;
-    walk->next_interpreter = head;
-    walk->thread = walk->found_thread = 0;
-    bpf_loop(MAX_THREAD_STATES, search_threads, walker, 0);
-    thread = walk->found_thread;
-    if (!enter_thread(walker, thread))
-        return 0;
-    *remembered = thread;
+    bool is_alone = head == process->only_interpreter;
+    if (!is_alone || !enter_thread(walker, thread)) {
+        thread = process->next_thread;
+        if (!is_alone || !enter_thread(walker, thread))
+            thread = search_interpreters(walker, head);
+        if (!thread)
+            return 0;
+        *remembered = thread;
+    }
+    /* Threads are listed oldest first, and from Python 3 a state begins with a link to the next newer one. So
+     * a list of thousands needs no search. */
+    process->next_thread = FIELD(u64, &walk->thread_copy, 0);
     return thread;
 }

@@ -177,7 +177,7 @@ struct process_state {
     __u64 survey_after_ns;
     __u64 salt;
     __u64 bias;
-    __u64 code_type, only_interpreter; /* Learnt by the walker. */
+    __u64 code_type, only_interpreter, next_thread; /* Learnt by the walker. */
     struct residency residency;
     __u32 pid_level;
     __u16 recordings;
@@ -200,9 +200,10 @@ enum {
 
 /* Set by the daemon. */
 struct controls {
-    __u32 generation;      /* A change makes every process be judged again. */
-    __u32 code_generation; /* A change makes every code object be described again. */
-    __u32 pid_namespace;   /* Inode number. */
+    __u32 generation;       /* A change makes every process be judged again. */
+    __u32 code_generation;  /* A change makes every code object be described again. */
+    __u32 new_interpreters; /* A change makes those that were not found to be Python be judged again. */
+    __u32 pid_namespace;    /* Inode number. */
     __u32 descendants_of;
     __u32 by_cgroup;
     __u32 ticks_per_sample; /* For processes that no recording wants at the timer's full rate. */

@@ -71,6 +71,7 @@ static void publish_verdict(Files *files, const File *file) {
     if (file->python)
         verdict.interpreter = file->python->interpreter;
     sampler_judge_file(files->sampler, &file->identity, &verdict);
+    sampler_controls(files->sampler)->new_interpreters += verdict.is_interpreter;
 }
 
 static void judge(File *file) {

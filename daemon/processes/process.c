@@ -12,6 +12,7 @@ static ProcessKey key_of(const struct process_key *key) {
 Process *process_new(const struct process_record *record) {
     Process *process = g_new0(Process, 1);
     process->id = record->header.process;
+    process->code_stamp = mix(mix(0, record->header.time_ns), process->id);
     ProcessInfo *info = &process->info;
     *info = (ProcessInfo){
         .key = key_of(&record->key), .image = record->image, .uid = record->uid, .gid = record->gid};
@@ -38,7 +39,8 @@ void process_free(Process *process) {
 static void set_python(Process *process, const Python *python, const Process *parent) {
     g_clear_pointer(&process->python, g_rc_box_release);
     bool is_parents = parent && memcmp(parent->python, python, sizeof *python) == 0; // NOLINT: copies of one
-    process->python = is_parents ? g_rc_box_acquire(parent->python) : (Python *)g_rc_box_dup(sizeof *python, python);
+    process->python =
+        is_parents ? g_rc_box_acquire(parent->python) : (Python *)g_rc_box_dup(sizeof *python, python);
     process->info.python = process->python->version;
     process->info.problem = process->python->problem;
 }
@@ -74,7 +76,14 @@ static guint hash_address(gconstpointer address) {
     return (guint)(GPOINTER_TO_SIZE(address) >> 4);
 }
 
+static void renew_code_stamp(Process *process) {
+    process->code_stamp = mix(process->code_stamp, process->id);
+}
+
 void process_set_code(Process *process, uint64_t address, Code *code) {
+    const Code *replaced = process_code(process, address);
+    if (replaced && replaced != code)
+        renew_code_stamp(process);
     if (!process->code)
         process->code = g_hash_table_new_full(hash_address, NULL, NULL, (GDestroyNotify)code_release);
     if (process->older_code)
@@ -92,10 +101,11 @@ Code *process_code(const Process *process, uint64_t address) {
 }
 
 void process_age_code(Process *process) {
-    g_clear_pointer(&process->older_code, g_hash_table_unref);
+    process_drop_older_code(process);
     process->older_code = g_steal_pointer(&process->code);
 }
 
 void process_drop_older_code(Process *process) {
+    renew_code_stamp(process);
     g_clear_pointer(&process->older_code, g_hash_table_unref);
 }

@@ -18,6 +18,7 @@ typedef struct {
     GBytes *mappings; /* Mapping */
     /* Address -> Code. The second holds what was described before the last process_age_code. */
     GHashTable *code, *older_code;
+    uint64_t code_stamp; /* No other process has it, and it changes whenever an address loses its code. */
 } Process;
 
 /* Has no name yet. */

@@ -8,7 +8,6 @@
 #include <xxhash.h>
 
 #define MAX_FETCHED_BYTES (4 << 20)
-#define REMEMBERED_LINES 4
 /* A reference is mostly an entry in a process's hash table. */
 #define REFERENCE_BYTES 32
 
@@ -27,13 +26,8 @@ typedef struct {
 } Shape;
 
 struct Code {
-    /* What each sample needs comes first, in one cache line. */
     uint32_t function, generation;
     Shape shape;
-    struct {
-        int32_t instruction;
-        uint32_t line;
-    } lines[REMEMBERED_LINES];
     uint32_t references;
     XXH128_hash_t digest;
     CodePool *pool;
@@ -102,8 +96,6 @@ static Code *share_code(CodePool *pool, Shape shape, const Part *parts) {
         *code = (Code){.shape = shape, .digest = wanted.digest, .pool = pool, .table_bytes = table->bytes};
         code->name = g_strdup(name_text);
         code->file = g_ref_string_new_intern(file_text);
-        for (int i = 0; i < REMEMBERED_LINES; i++)
-            code->lines[i].instruction = INT32_MIN;
         if (table->data)
             memcpy(code->table, table->data, table->bytes);
         g_hash_table_add(pool->codes, code);
@@ -226,11 +218,6 @@ Place code_locate(Code *code, const struct python_frame *sampled, Frame *frame) 
         code->function = function_table_intern(
             functions, &(Function){KIND_PYTHON, shape->first_line, code->name, code->file, ""});
     }
-    __typeof__(&code->lines[0]) remembered = &code->lines[(uint32_t)instruction * 0x9e3779b9U >> 30];
-    if (remembered->instruction != instruction) {
-        remembered->instruction = instruction;
-        remembered->line = find_line(code, instruction);
-    }
-    *frame = (Frame){code->function, remembered->line};
+    *frame = (Frame){code->function, find_line(code, instruction)};
     return PLACE_FOUND;
 }

@@ -27,7 +27,7 @@ static bool waits_for_gil(const Sample *sample, const FunctionTable *functions) 
     while (library > 0 && function_at(sample, functions, library - 1)->kind != KIND_PYTHON &&
            function_at(sample, functions, library - 1)->kind != KIND_INTERPRETER)
         library--;
-    if (library == 0 || library == sample->depth)
+    if (library == 0 || library == sample->depth || sample->flags & SAMPLE_HOLDS_GIL)
         return false;
     if (sample->process->python[0] == '2')
         return library > 1 && takes_python_2_gil(function_at(sample, functions, library - 1),
@@ -45,9 +45,10 @@ static bool waits_for_gil(const Sample *sample, const FunctionTable *functions) 
 void thread_state_classify(Sample *sample, const struct sample_record *record,
                            const FunctionTable *functions) {
     uint32_t call = (uint32_t)record->registers.system_call;
-    sample->state = record->flags & TAKEN_RUNNABLE                          ? STATE_WAITING_FOR_CPU
-                    : record->flags & TAKEN_STOPPED                         ? STATE_STOPPED
+    /* A waiter wakes every few milliseconds to ask for the GIL again. Runnable or not, it still lacks it. */
+    sample->state = record->flags & TAKEN_STOPPED                           ? STATE_STOPPED
                     : call == SYS_futex && waits_for_gil(sample, functions) ? STATE_WAITING_FOR_GIL
+                    : record->flags & TAKEN_RUNNABLE                        ? STATE_WAITING_FOR_CPU
                                                                             : STATE_BLOCKED;
     if (sample->state == STATE_BLOCKED)
         sample->system_call =

@@ -89,7 +89,8 @@ static void take_listed(Recording *recording, Thread *thread, const struct sampl
     charged.time_ns = sample->time_ns;
     charged.value = wall->elapsed_ns;
     /* A thread can be woken or stopped without having run. */
-    if (record->flags & (TAKEN_RUNNABLE | TAKEN_STOPPED)) {
+    if (record->flags & TAKEN_STOPPED ||
+        (record->flags & TAKEN_RUNNABLE && charged.state != STATE_WAITING_FOR_GIL)) {
         charged.system_call = "";
         charged.state = record->flags & TAKEN_STOPPED ? STATE_STOPPED
                         : spend_credit(wall, thread)  ? STATE_RUNNING

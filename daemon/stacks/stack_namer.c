@@ -6,7 +6,18 @@
 
 #define MAX_NATIVE_CALLS 4096
 
+#define PLACE_BITS 12
+
+/* A Python frame that was named before: one cache line in place of a table, a code and its lines. */
+typedef struct {
+    uint64_t stamp, code;
+    int32_t instruction;
+    Place place;
+    Frame frame;
+} KnownPlace;
+
 struct StackNamer {
+    KnownPlace places[1 << PLACE_BITS];
     FunctionTable *functions;
     KernelSymbols *kernel;
     uint32_t marker_generation, truncated, native_gap, unreadable;
@@ -50,22 +61,31 @@ static void add_kernel_frames(StackNamer *namer, const __u64 *addresses, size_t 
     }
 }
 
+static Place locate_anew(const Process *process, const struct python_frame *sampled, bool is_innermost,
+                         Frame *frame) {
+    Code *code = process_code(process, sampled->code & ~(uint64_t)FRAME_FLAGS);
+    Place place = code ? code_locate(code, sampled, frame) : PLACE_INVALID;
+    /* The interrupt can catch the innermost frame half written: it is not running yet. */
+    return place == PLACE_INVALID && code && is_innermost ? PLACE_HIDDEN : place;
+}
+
 /* Returns whether every frame has a name. */
-static bool name_python_frames(StackNamer *namer, const Process *process, const struct python_frame *sampled,
+static bool name_python_frames(StackNamer *namer, const Process *process, const struct python_frame *frames,
                                size_t count) {
+    uint64_t stamp = mix(process->code_stamp, namer->marker_generation);
     bool all_named = true;
     for (size_t i = 0; i < count; i++) {
-        PythonFrame *named = &namer->python[i];
-        Code *code = process_code(process, sampled[i].code & ~(uint64_t)FRAME_FLAGS);
-        Place place = code ? code_locate(code, &sampled[i], &named->frame) : PLACE_INVALID;
-        /* The interrupt can catch the innermost frame half written: it is not running yet. */
-        named->hidden = place == PLACE_HIDDEN || (place == PLACE_INVALID && code && i == 0);
-        named->anchored = sampled[i].code & FRAME_ANCHORED;
-        named->anchor = sampled[i].anchor;
-        if (place == PLACE_INVALID && !named->hidden) {
-            named->frame = (Frame){namer->unreadable, 0};
-            all_named = false;
+        const struct python_frame *sampled = &frames[i];
+        KnownPlace *known =
+            &namer->places[mix(stamp, sampled->code + sampled->instruction) >> (64 - PLACE_BITS)];
+        if (known->stamp != stamp || known->code != sampled->code ||
+            known->instruction != sampled->instruction || known->place != PLACE_FOUND) {
+            *known = (KnownPlace){stamp, sampled->code, sampled->instruction, 0, {namer->unreadable, 0}};
+            known->place = locate_anew(process, sampled, i == 0, &known->frame);
+            all_named &= known->place != PLACE_INVALID;
         }
+        namer->python[i] = (PythonFrame){known->frame, known->place == PLACE_HIDDEN,
+                                         sampled->code & FRAME_ANCHORED, sampled->anchor};
     }
     return all_named;
 }
