@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stddef.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
 
 #define MATCH(bytes, offset, literal) bytes_match(bytes, offset, literal, sizeof(literal) - 1)
@@ -16,6 +17,10 @@ void registers_from_sample(Registers *registers, const struct user_registers *sa
                              {sample->ax, sample->dx, sample->cx, sample->bx, sample->si, sample->di,
                               sample->bp, sample->sp, sample->r8, sample->r9, sample->r10, sample->r11,
                               sample->r12, sample->r13, sample->r14, sample->r15, sample->pc}};
+}
+
+bool registers_are_newborn(const struct user_registers *sample) {
+    return (sample->system_call == SYS_clone || sample->system_call == SYS_clone3) && sample->ax == 0;
 }
 
 bool registers_from_signal_frame(Registers *registers, Bytes frame) {
@@ -156,6 +161,10 @@ void registers_from_sample(Registers *registers, const struct user_registers *sa
     memcpy(registers->value, sample->x, sizeof sample->x);
     registers->value[REGISTER_SP] = sample->sp;
     registers->pc = sample->pc;
+}
+
+bool registers_are_newborn(const struct user_registers *sample) {
+    return (sample->system_call == SYS_clone || sample->system_call == SYS_clone3) && sample->x[0] == 0;
 }
 
 bool registers_from_signal_frame(Registers *registers, Bytes frame) {

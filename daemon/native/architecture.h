@@ -55,6 +55,8 @@ typedef struct {
 } Registers;
 
 void registers_from_sample(Registers *registers, const struct user_registers *sample);
+/* Whether the thread was just made, and has yet to leave the system call that made it. */
+bool registers_are_newborn(const struct user_registers *sample);
 /* `frame` starts at the stack pointer with which a signal handler returns. */
 bool registers_from_signal_frame(Registers *registers, Bytes frame);
 

@@ -69,6 +69,9 @@ static Unwound climb(Walk *walk, const struct user_registers *registers, NativeC
         else if (step == STEP_OFF_STACK)
             call->stack_high = MAX(call->stack_low, walk->stack.address + walk->stack.bytes.size);
     }
+    /* The C library has no rules for the instructions that both parent and child run. */
+    if (count == 1 && step != STEP_DONE && registers_are_newborn(registers))
+        step = STEP_OUTERMOST;
     /* A return address outside all files is believed only if a caller was found for it. */
     if (count > 1 && step != STEP_DONE && !calls[count - 1].frames)
         count--;

@@ -55,13 +55,13 @@ Step walk_step_from(Walk *walk, Position *position, uint64_t base) {
     if (cfa - stack.address > stack.bytes.size)
         return STEP_OFF_STACK;
     /* In an epilogue the rules still name slots below the copy, whose registers have been restored. */
-    int64_t lowest = -(int64_t)((cfa - stack.address) / 8);
+    int64_t lowest = -(int64_t)(cfa - stack.address);
     const uint8_t *top = stack.bytes.data + (cfa - stack.address);
 #pragma GCC unroll 12
     for (size_t i = 0; i < PRESERVED_COUNT; i++) {
-        ptrdiff_t slot = site->saved_at[i];
-        if (slot && slot >= lowest)
-            memcpy(&values[PRESERVED[i]], top + 8 * slot, 8);
+        ptrdiff_t offset = 8L * site->saved_at[i];
+        if (offset && offset >= lowest)
+            memcpy(&values[PRESERVED[i]], top + offset, 8);
     }
     if (!site->saved_at[PRESERVED_RETURN] && !position->is_interrupted)
         return STEP_IMPLAUSIBLE;

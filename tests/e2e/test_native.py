@@ -14,7 +14,9 @@ GAP = "[native frames missing]"
 
 
 def shell(directory, script):
-    subprocess.run(["sh", "-ec", script], cwd=directory, check=True, env={**os.environ, "SOURCES": str(SOURCES)})
+    subprocess.run(
+        ["sh", "-ec", script], cwd=directory, check=True, env={**os.environ, "SOURCES": str(SOURCES)}
+    )
 
 
 def profile(daemon, *command, **options):
@@ -28,14 +30,16 @@ def call(daemon, *functions):
 
 
 def inside(stacks, library, function):
-    """The user-space frames from `function` on, without the library's name, of the samples that reached it."""
+    """Counts the user-space frames from `function` on, without the library's name."""
     found = {}
     for stack, count in stacks.items():
         if f"{function} ({library})" in stack:
             assert stack[0].startswith("_start ") and GAP not in stack, stack
             start = stack.index(f"{function} ({library})")
             assert any(frame.startswith("call (") for frame in stack[:start]), stack
-            key = ";".join(frame for frame in stack[start:] if not frame.endswith("_[k]")).replace(f" ({library})", "")
+            key = ";".join(frame for frame in stack[start:] if not frame.endswith("_[k]")).replace(
+                f" ({library})", ""
+            )
             found[key] = found.get(key, 0) + count
     assert sum(found.values()) > 50, stacks
     return found
@@ -52,7 +56,9 @@ def test_kinds_of_frames(daemon, tmp_path):
     found = {kind: inside(stacks, "kinds.so", f"through_{kind}") for kind in kinds}
     assert not [stack for stack in stacks if GAP in stack and "kinds.so" in str(stack)]
     assert "through_plt;nothing@plt" in found["plt"]
-    assert any(re.fullmatch(r"through_vdso;clock_gettime \(libc.*\(\[vdso\]\)", stack) for stack in found["vdso"])
+    assert any(
+        re.fullmatch(r"through_vdso;clock_gettime \(libc.*\(\[vdso\]\)", stack) for stack in found["vdso"]
+    )
     assert re.fullmatch(r"through_signal;raise .*;\[signal handler\];handler;spin", hottest(found["signal"]))
     assert hottest(found["expression"]) == "through_expression;expression;spin"
     assert hottest(found["assembly"]) == "through_assembly;assembly"
@@ -62,20 +68,25 @@ def test_kinds_of_frames(daemon, tmp_path):
 
 
 BUILD_LIBRARY = 'cc -O2 -g -shared -fPIC -fno-toplevel-reorder -o lib.so "$SOURCES/inlining.c" '
-SPLIT = "; objcopy --only-keep-debug $pack lib.so lib.debug; strip lib.so; objcopy --add-gnu-debuglink=lib.debug lib.so"
+SPLIT = "; objcopy --only-keep-debug $pack lib.so lib.debug; strip lib.so"
+SPLIT += "; objcopy --add-gnu-debuglink=lib.debug lib.so"
 OTHER_BUILD = '; cc -O0 -g -shared -fPIC -Dhidden=wrong -o lib.debug "$SOURCES/inlining.c"'
 INLINED, NAMED, NAMELESS = "run;hidden;inlined", "run;hidden", "run;[unknown]"
 DEBUG_INFORMATION = {
     "in-the-file": (BUILD_LIBRARY, INLINED),
     "dwarf-4-lto": (BUILD_LIBRARY + "-gdwarf-4 -flto", INLINED),
     "debuglink": (BUILD_LIBRARY + SPLIT, INLINED),
-    "debuglink-by-checksum": (BUILD_LIBRARY + "-Wl,--build-id=none" + SPLIT + "; mkdir .debug; mv lib.debug .debug", INLINED),
+    "debuglink-by-checksum": (
+        BUILD_LIBRARY + "-Wl,--build-id=none" + SPLIT + "; mkdir .debug; mv lib.debug .debug",
+        INLINED,
+    ),
     "compressed": ("pack=--compress-debug-sections; " + BUILD_LIBRARY + SPLIT, INLINED),
     "zstd": ("pack=--compress-debug-sections=zstd; " + BUILD_LIBRARY + SPLIT, INLINED),
     "dwz": (BUILD_LIBRARY + "; cp lib.so twin.so; dwz -m shared.debug lib.so twin.so", INLINED),
     "symbols-only": (BUILD_LIBRARY + "; strip --strip-debug lib.so", NAMED),
     "minidebuginfo": (
-        BUILD_LIBRARY + "; objcopy --only-keep-debug lib.so mini; objcopy -S --keep-symbol=hidden mini; xz mini"
+        BUILD_LIBRARY
+        + "; objcopy --only-keep-debug lib.so mini; objcopy -S --keep-symbol=hidden mini; xz mini"
         "; strip lib.so; objcopy --add-section .gnu_debugdata=mini.xz lib.so",
         NAMED,
     ),
@@ -99,7 +110,11 @@ def test_debug_information(daemon, tmp_path):
     stacks, pid = call(daemon, *(f"{tmp_path}/{name}/{name}.so:run" for name in DEBUG_INFORMATION))
     found = {name: hottest(inside(stacks, f"{name}.so", "run")) for name in DEBUG_INFORMATION}
     assert found == {name: expected for name, (_, expected) in DEBUG_INFORMATION.items()}
-    places = {(row["file"], row["line"]) for row in daemon.json("top", pid, "--frames", "all", "--limit", 0)["functions"] if row["name"] == "inlined"}
+    places = {
+        (row["file"], row["line"])
+        for row in daemon.json("top", pid, "--frames", "all", "--limit", 0)["functions"]
+        if row["name"] == "inlined"
+    }
     assert places == {(str(SOURCES / "inlining.c"), 11)}
 
 
@@ -113,7 +128,16 @@ def test_build_id_under_the_root_of_the_process(daemon, tmp_path):
     script = 'mount --bind debug /usr/lib/debug && exec "$@"'
     command = [sys.executable, "-i", SOURCES / "call.py", "./lib.so:run"]
     process = daemon.start(
-        "unshare", "--mount", "sh", "-c", script, "sh", *command, cwd=tmp_path, stdin=subprocess.PIPE, stderr=subprocess.PIPE
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        script,
+        "sh",
+        *command,
+        cwd=tmp_path,
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
     )
     assert process.stderr.read(3) == ">>>"
     assert hottest(inside(daemon.stacks(process.pid, "--frames", "all"), "lib.so", "run")) == INLINED
@@ -130,7 +154,11 @@ def test_generated_code(daemon, way):
         for python in interpreters()
         if python.version >= (3, 12) and not python.free_threaded
     ]
-    commands = [c for c in commands if subprocess.run([*c, "-c", probe], capture_output=True, check=False).returncode == 0]
+    commands = [
+        c
+        for c in commands
+        if subprocess.run([*c, "-c", probe], capture_output=True, check=False).returncode == 0
+    ]
     require(commands, f"no interpreter here has {way}")
     for command in commands[:1] + commands[1:][-1:]:
         stacks, _ = profile(daemon, *command, SOURCES / "generated.py")

@@ -4,6 +4,7 @@
 #include "daemon/native/names.h"
 #include "include/cleanup.h"
 
+#include <bpf/libbpf.h>
 #include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -128,8 +129,8 @@ static void test_kernel_symbols(void) {
     for (char line[1024]; list && !address && fgets(line, sizeof line, list);)
         if (g_str_has_suffix(line, " T vfs_read\n"))
             address = g_ascii_strtoull(line, NULL, 16);
-    if (!address || geteuid() != 0) {
-        g_test_skip("kernel addresses need root");
+    if (!address || libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL) != 1) {
+        g_test_skip("kernel names need root and BPF");
         return;
     }
     for (int round = 0; round < 2; round++) {

@@ -1,5 +1,6 @@
 /* Unwinds real stacks of this very program. */
 #include "daemon/native/unwind.h"
+#include "include/cleanup.h"
 
 #include <fcntl.h>
 #include <link.h>
@@ -7,7 +8,6 @@
 #include <signal.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/uio.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -72,17 +72,17 @@ static struct user_registers registers_of(const ucontext_t *context) {
                                    .cx = saved[REG_RCX],
                                    .di = saved[REG_RDI]};
 #else
-    struct user_registers registers = {.pc = context->uc_mcontext.pc, .sp = context->uc_mcontext.sp};
-    memcpy(registers.x, context->uc_mcontext.regs, sizeof registers.x);
-    return registers;
+    struct user_registers saved = {.pc = context->uc_mcontext.pc, .sp = context->uc_mcontext.sp};
+    memcpy(saved.x, context->uc_mcontext.regs, sizeof saved.x);
+    return saved;
 #endif
 }
 
 /* Through the kernel, which stops at the end of the stack, and which the sanitizers do not watch. */
 KEPT static void keep(const ucontext_t *context) {
     registers = registers_of(context);
-    struct iovec into = {stack, sizeof stack}, from = {GSIZE_TO_POINTER(registers.sp), sizeof stack};
-    ssize_t copied = process_vm_readv(getpid(), &into, 1, &from, 1, 0);
+    g_auto(Descriptor) memory = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    ssize_t copied = pread(memory, stack, sizeof stack, (off_t)registers.sp);
     g_assert_cmpint(copied, >, 0);
     stack_bytes = copied;
 }
@@ -204,7 +204,7 @@ static void handler(int number) {
 }
 
 static void test_signal(void) {
-    (void)signal(SIGUSR1, handler);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler}, NULL);
     (void)raise(SIGUSR1);
     assert_whole("_start * test_signal *raise *[signal handler] handler capture ");
 }
