@@ -19,8 +19,9 @@
 #define ROW 20
 #define LABEL_MARGIN 4
 #define NARROWEST 0.6
-#define NARROWEST_FOR_A_ROW 5 /* A thin tower, such as that of the imports, must not make the picture tall. \
-                               */
+#define NARROWEST_FOR_A_ROW                                                         \
+    5 /* A thin tower, such as that of the imports, must not make the picture tall. \
+       */
 /* An SVG file cannot measure text, but monospaced fonts are all about 0.6 em wide. */
 #define CELL (11.5 * 0.605)
 #define LEGEND_GAP 16

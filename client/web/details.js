@@ -70,7 +70,10 @@ export function legendContent(graph, theme) {
         element("span", {}, swatch(paint[theme]), `${paint.name} `, element("b", {}, note));
     if (data.isComparison) return data.changePaints.map((paint) => entry(paint));
     const entries = graph.paintWeights.flatMap((weight, paint) =>
-        entry(data.paints[paint], graph.showsCallers ? "" : formatShare(weight / graph.wholeWidth)),
+        entry(
+            data.paints[paint],
+            graph.showsCallers || !weight ? "" : formatShare(weight / graph.wholeWidth),
+        ),
     );
     const caution = "The narrowest frames are merged, so these shares and the callers view may be too low.";
     return graph.isPartial ? [...entries, element("span", {}, caution)] : entries;

@@ -131,7 +131,7 @@ def test_dark_mode_follows_the_system(page, show):
     light = page.colour(1, 0.5)
     page.prefer("dark")
     wait_until(lambda: page.colour(1, 0.5) != light, "the dark colours")
-    assert page.text(".legend") == "own code 10.0% standard library 60.0% native 0.0% kernel 30.0%"
+    assert page.text(".legend") == "own code 10.0% standard library 60.0% native kernel 30.0%"
 
 
 def test_memory_that_was_freed_again_is_one_click_away(page, show):
