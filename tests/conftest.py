@@ -80,6 +80,11 @@ def without_sudo(monkeypatch):
     monkeypatch.delenv("SUDO_UID", raising=False)
 
 
+def pytest_itemcollected(item):
+    if "live" in item.fixturenames:
+        item.add_marker("live")
+
+
 def pytest_unconfigure(config):
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if reporter and not hasattr(config, "workerinput"):
