@@ -133,7 +133,7 @@ static __noinline enum verdict survey_process(struct scratch *scratch, struct ta
 }
 
 static __always_inline __u64 placement_of(struct task_struct *task) {
-    return mix(mix(controls.generation, (__u64)task->cgroups), (__u64)task->cgroups->dfl_cgrp);
+    return mix(controls.generation, task->cgroups->dfl_cgrp->kn->id);
 }
 
 static __always_inline __u64 circumstances_of(struct task_struct *task) {
