@@ -16,7 +16,7 @@ ATTACHING_PEERS = ((profilers.austin, 10), (profilers.py_spy, 100))
 
 def steady_cost(profiler, seconds):
     """None if the profiler gave up."""
-    time.sleep(min(WARM_UP_SECONDS, seconds / 2))
+    time.sleep(WARM_UP_SECONDS)
     if profiler.process.poll() is None:
         return cost_during(profiler.pid, lambda: time.sleep(seconds))
 
@@ -43,7 +43,7 @@ def compare(start_target, peers=ATTACHING_PEERS):
                 if profiler.collected(targets.MARK) and theirs:
                     show_peer(profiler.name, theirs.total_us, ours.total_us, "µs/s", factor)
                 else:
-                    print(f"  {profiler.name} collected no stacks: {profiler.log.read_text()[-200:]!r}")
+                    print(f"  {profiler.name} collected no stacks: {profiler.last_words()!r}")
 
 
 def bench_python38():

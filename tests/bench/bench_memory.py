@@ -15,16 +15,13 @@ def compare(packages, family_size, limit_mib, factor=None):
     """Starts 100 programs of `family_size` processes, which work until sampled and then sleep."""
     programs = [(targets.python_with(package), package, 0.5 / family_size) for package in packages]
     plain = itertools.cycle(each.path for each in interpreters() if each.version >= (3, 8))
-    programs += [(next(plain), "deep", 0.04) for _ in range(100 - len(programs))]
+    programs += [(next(plain), "deep", 0.03) for _ in range(100 - len(programs))]
     with Sandbox() as sandbox, Smolder(sandbox) as ours:
         # Memory does not depend on timing, so both watch the same run.
         theirs = open_telemetry(sandbox)
         flags = ["--stay", f"--processes={family_size}"]
-        started = [
-            targets.launch(sandbox, python, kind, f"--cpu-seconds={seconds}", *flags)
-            for python, kind, seconds in programs
-        ]
-        for target in started:
+        for python, kind, seconds in programs:
+            target = targets.launch(sandbox, python, kind, f"--cpu-seconds={seconds}", *flags)
             target.wait_until_ready(family_size)
         # Read before any query: its answer is not part of the standing cost.
         anonymous, maps = memory_mib(ours.pid)

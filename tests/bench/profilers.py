@@ -32,13 +32,16 @@ class Profiler:
             self.process = self.sandbox.start(*command, stdout=log, stderr=log)
         self.pid = self.process.pid
 
+    def last_words(self):
+        return self.log.read_text().strip().rpartition("\n")[2][-80:]
+
     def wait_for(self, condition):
         def met():
             if self.process.poll() is not None:
-                raise Refused(self.log.read_text().strip().rpartition("\n")[2])
+                raise Refused(self.last_words())
             return condition()
 
-        wait_until(met, f"{self.name} to start", timeout=120)
+        wait_until(met, f"{self.name} to start", timeout=600)
 
     def stop(self):
         self.process.send_signal(signal.SIGINT)
@@ -125,7 +128,7 @@ def open_telemetry(sandbox, *flags):
         try:
             return OpenTelemetry(sandbox, path, *flags)
         except Refused as refusal:
-            reason = f"it would not start: ...{str(refusal)[-80:]}"
+            reason = f"it would not start: {refusal}"
     print(f"  OpenTelemetry was not measured: {reason}")
     print("  Its PUBLISHED upper limits, from its README: 1% CPU and 250 MB")
 
