@@ -86,16 +86,10 @@ static ElfFile *fullest_file(const Binary *binary) {
 }
 
 static bool load(Binary *binary) {
-    if (!binary_is_readable(binary))
-        return false;
-    if (binary->debug_file && elf_file_is_damaged(binary->debug_file)) {
-        g_clear_pointer(&binary->symbols[TABLE_FULL], symbols_free);
-        g_clear_pointer(&binary->debug_frame, cfi_free);
-        g_clear_pointer(&binary->source, source_free);
-        g_clear_pointer(&binary->debug_file, elf_file_free);
-    }
     if (binary->is_loaded)
         return true;
+    if (!binary_is_readable(binary))
+        return false;
     binary->is_loaded = true;
     binary->eh_frame = cfi_new_eh_frame(binary->file);
     if (!elf_file_named_contents(binary->file, ".debug_info").size)
@@ -237,9 +231,19 @@ static size_t find_places(Binary *binary, uint64_t address, Place *places) {
     return binary->source ? source_find(binary->source, address, places, MAX_INLINE_DEPTH) : 0;
 }
 
+static void drop_damaged_debug_file(Binary *binary) {
+    if (!binary->debug_file || !elf_file_is_damaged(binary->debug_file))
+        return;
+    g_clear_pointer(&binary->symbols[TABLE_FULL], symbols_free);
+    g_clear_pointer(&binary->debug_frame, cfi_free);
+    g_clear_pointer(&binary->source, source_free);
+    g_clear_pointer(&binary->debug_file, elf_file_free);
+}
+
 void binary_describe(Binary *binary, uint64_t address, const CfiFunction *function, FunctionTable *functions,
                      Description *description) {
     *description = (Description){.frame_count = 1};
+    drop_damaged_debug_file(binary);
     g_autofree char *name = load(binary) ? find_name(binary, address, function, description) : NULL;
     if (!functions)
         return;

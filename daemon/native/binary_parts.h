@@ -11,6 +11,7 @@ Sites *binary_sites(Binary *binary);
 
 /* From `address` to the end of its segment; empty if the file cannot be read. */
 Bytes binary_code(Binary *binary, uint64_t address);
+/* Ask after reading: what came from a file that has changed is not to be trusted. */
 bool binary_is_readable(Binary *binary);
 bool binary_find_rules(Binary *binary, uint64_t address, CfiFunction *function, CfiRow *row);
 /* Whether `address` is in the few instructions with which a program, or the dynamic linker, starts. */

@@ -119,8 +119,8 @@ static void find_rule(Binary *binary, uint64_t address, Site *site) {
     CfiRow row;
     bool has_rules = binary_find_rules(binary, address, &function, &row);
     site->is_signal_frame = function.is_signal_frame;
-    site->ends_call = function.is_signal_frame || !binary_is_readable(binary) ||
-                      call_before(binary, address + 1, &(uint64_t){0}) != CALL_NONE;
+    site->ends_call =
+        function.is_signal_frame || call_before(binary, address + 1, &(uint64_t){0}) != CALL_NONE;
     if (has_rules) {
         /* Hand-written assembly often opens a CFI entry and then says nothing of what it pushes. */
         Site guess = *site;
@@ -136,8 +136,10 @@ static void find_rule(Binary *binary, uint64_t address, Site *site) {
         if (description.start)
             use_prologue(binary, description.start, address, site);
     }
-    if (!binary_is_readable(binary))
+    if (!binary_is_readable(binary)) {
         site->rule = RULE_NONE;
+        site->ends_call = true;
+    }
 }
 
 Site *sites_add(Binary *binary, uint64_t address, uint32_t generation, bool *moved) {
