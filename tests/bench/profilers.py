@@ -33,7 +33,8 @@ class Profiler:
         self.pid = self.process.pid
 
     def last_words(self):
-        return self.log.read_text().strip().rpartition("\n")[2][-80:]
+        last_line = self.log.read_text().strip().rpartition("\n")[2]
+        return ": ".join(last_line.split(": ")[-3:])
 
     def wait_for(self, condition):
         def met():
