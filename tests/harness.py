@@ -28,6 +28,16 @@ def wait_until(condition, what, timeout=30):
     return value
 
 
+def wait_for_cpu_time(process, seconds):
+    def used():
+        return sum(
+            int(path.read_text().split()[0]) for path in Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+        )
+
+    end = used() + seconds * 1e9
+    wait_until(lambda: used() >= end, "the program to run")
+
+
 def smolder(*arguments, check=True, **options):
     options = {"capture_output": True, "text": True, "timeout": 120, **options}
     result = subprocess.run([BUILD / "smolder", *map(str, arguments)], check=False, **options)

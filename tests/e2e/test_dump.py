@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import WORKLOADS, line_with, oldest_and_newest, smolder, wait_until
+from harness import WORKLOADS, line_with, oldest_and_newest, smolder, wait_for_cpu_time, wait_until
 
 on_both_ends = pytest.mark.parametrize("python", oldest_and_newest(), ids=str)
 
@@ -60,13 +60,15 @@ def test_a_stopped_process_and_who_holds_its_gil(shared_daemon, scene, python):
 
     def spinner_holds_the_gil():
         process.send_signal(signal.SIGCONT)
+        wait_for_cpu_time(process, 0.01)
         process.send_signal(signal.SIGSTOP)
         settle(process, "T")
         threads = threads_of(shared_daemon, process)
         assert {thread["state"] for thread in threads.values()} == {"stopped"}
         holders = [thread for thread in threads.values() if thread["holds_gil"]]
         assert len(holders) <= 1
-        return holders == [threads["spinner-0"]] and python_frames(holders[0])[0][0] == "spin"
+        # Python 2 lets a thread's starter go on before it has listed the thread by name.
+        return holders == [threads.get("spinner-0")] and python_frames(holders[0])[0][0] == "spin"
 
     wait_until(spinner_holds_the_gil, "a stop while the spinner holds the GIL")
     assert "State:\tT" in Path(f"/proc/{process.pid}/status").read_text()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from conftest import require
-from harness import WORKLOADS, line_with, oldest_and_newest, smolder, wait_until
+from harness import WORKLOADS, line_with, oldest_and_newest, smolder, wait_for_cpu_time, wait_until
 
 MIB = 1 << 20
 on_both_ends = pytest.mark.parametrize("python", oldest_and_newest(), ids=str)
@@ -37,16 +37,6 @@ def start_recording(daemon, *arguments):
     status = Path(f"/proc/{client.pid}/status")
     wait_until(lambda: "SigBlk:\t0000000000000000" not in status.read_text(), "the recording to begin")
     return client
-
-
-def wait_for_cpu_time(process, seconds):
-    def used():
-        return sum(
-            int(path.read_text().split()[0]) for path in Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-        )
-
-    end = used() + seconds * 1e9
-    wait_until(lambda: used() >= end, "the program to run")
 
 
 @pytest.mark.parametrize("arguments", [[], ["python"], ["0"], ["1", "2"], ["1", "--duration=soon"]])
