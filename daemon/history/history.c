@@ -168,6 +168,8 @@ static void process_seen(void *self, const ProcessInfo *process) {
         .last_window = STILL_RUNNING,
         .info = *process,
     });
+    if (old && old->origin == tracked->record->origin)
+        tracked->record->first_window = old->first_window;
     g_clear_pointer(&history->preview, window_unref);
     if (!old || !tracked->listed_window)
         return;
@@ -317,16 +319,18 @@ int64_t history_close_window(History *history) {
     return history->since_us + history->run.wall_offset_us;
 }
 
-Snapshot history_snapshot(History *history) {
+Snapshot history_snapshot(History *history, bool stored_only) {
     int64_t now_us = follow_clocks(history);
-    if (!history->preview)
-        history->preview = new_window(history, now_us);
     Snapshot snapshot = {
         .writer = history->writer,
-        .windows = writer_waiting_windows(history->writer),
+        .windows = stored_only ? g_ptr_array_new() : writer_waiting_windows(history->writer),
         .live = g_ptr_array_new_with_free_func((GDestroyNotify)process_record_unref),
         .now_us = now_us + history->run.wall_offset_us,
     };
+    if (stored_only)
+        return snapshot;
+    if (!history->preview)
+        history->preview = new_window(history, now_us);
     g_ptr_array_add(snapshot.windows, window_ref(history->preview));
     GHashTableIter each;
     g_hash_table_iter_init(&each, history->tracked);

@@ -43,7 +43,8 @@ typedef struct {
     int64_t now_us;
 } Snapshot;
 
-Snapshot history_snapshot(History *history);
+/* `stored_only` leaves both arrays empty. */
+Snapshot history_snapshot(History *history, bool stored_only);
 void snapshot_clear(Snapshot *snapshot);
 
 typedef struct {

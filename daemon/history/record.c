@@ -1,6 +1,7 @@
 /* Records of processes, and ids. */
 #include "daemon/history/record.h"
 
+#include "daemon/clock.h"
 #include "include/errors.h"
 
 #include <string.h>
@@ -9,10 +10,9 @@ Instant instant_now(int64_t boot) {
     /* Being preempted between the two clocks must not look like a step of one. */
     for (;;) {
         int64_t wall_us = g_get_real_time();
-        struct timespec up;
-        clock_gettime(CLOCK_BOOTTIME, &up);
+        int64_t boot_us = boot_time_ns() / 1000;
         if (g_get_real_time() - wall_us < G_TIME_SPAN_MILLISECOND)
-            return (Instant){boot, up.tv_sec * G_USEC_PER_SEC + up.tv_nsec / 1000, wall_us};
+            return (Instant){boot, boot_us, wall_us};
     }
 }
 
@@ -27,7 +27,7 @@ int64_t content_id(const int64_t *numbers, size_t number_count, const char *cons
     uint64_t digest[4];
     gsize size = sizeof digest;
     g_checksum_get_digest(checksum, (guint8 *)digest, &size);
-    return (int64_t)(GUINT64_FROM_LE(digest[0]) >> 2) + 1;
+    return (int64_t)(GUINT64_FROM_LE(digest[0]) >> (64 - ID_BITS)) + 1;
 }
 
 int64_t function_id(const Function *function) {

@@ -35,7 +35,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ProcessRecord, process_record_unref)
 bool process_record_is_later(const ProcessRecord *one, const ProcessRecord *other);
 
 /* An id is a hash of what it names, so that none has to be looked up. No user can make theirs collide with
- * another's. Ids are positive. */
+ * another's. Ids run from 1 to 2^ID_BITS. */
+#define ID_BITS 62
 int64_t content_id(const int64_t *numbers, size_t number_count, const char *const *texts);
 int64_t function_id(const Function *function);
 

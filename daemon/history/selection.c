@@ -309,7 +309,18 @@ static void consider_origin(Selection *selection, GHashTable *added, const Proce
 
 static bool select_by_name(Selection *selection, GError **error) {
     g_autoptr(GHashTable) added = g_hash_table_new(NULL, NULL);
-    sqlite3_stmt *stored = database_query(selection->database, "SELECT " ORIGIN_COLUMNS " FROM origins");
+    const Criteria *criteria = selection->criteria;
+    const char *kind = criteria->service ? "service" : criteria->unit ? "unit" : "container";
+    const char *name = criteria->service ? criteria->service
+                       : criteria->unit  ? criteria->unit
+                                         : criteria->container;
+    /* A name that was idle in the span gives an empty profile, not an error. */
+    sqlite3_stmt *stored =
+        database_query(selection->database,
+                       "SELECT " ORIGIN_COLUMNS " FROM origins WHERE ?1 OR evicted_window > ?2 OR"
+                       " (SELECT first_window FROM blocks WHERE origin = origins.id AND last_window > ?2"
+                       " ORDER BY last_window LIMIT 1) <= ?3",
+                       name != NULL, first_previous(selection), last_id(selection));
     for (ProcessRecord *origin; (origin = store_read_origin(selection->database, stored));) {
         consider_origin(selection, added, origin);
         process_record_unref(origin);
@@ -319,11 +330,6 @@ static bool select_by_name(Selection *selection, GError **error) {
     for (ProcessRecord *record; g_hash_table_iter_next(&each, NULL, (gpointer *)&record);)
         consider_origin(selection, added, record);
 
-    const Criteria *criteria = selection->criteria;
-    const char *kind = criteria->service ? "service" : criteria->unit ? "unit" : "container";
-    const char *name = criteria->service ? criteria->service
-                       : criteria->unit  ? criteria->unit
-                                         : criteria->container;
     selection->title = name ? g_strconcat(kind, " ", name, NULL) : g_strdup("all processes");
     return selection->origins->len || !name ||
            fail(error, ERROR_NOT_FOUND,
@@ -462,10 +468,10 @@ void selection_set_damaged(Selection *selection) {
 
 Function selection_find_function(Selection *selection, int64_t id) {
     const GPtrArray *unwritten = selection->snapshot.windows;
-    const Function *found = window_find_function(unwritten->pdata[unwritten->len - 1], id);
-    Function function = {.kind = KIND_MARKER, .name = NAME_UNREADABLE, .file = "", .object = ""};
-    if (!found && store_read_function(selection->database, id, &function))
+    Function function = {.kind = KIND_MARKER, .name = NAME_NOT_KEPT, .file = "", .object = ""};
+    if (store_read_function(selection->database, id, &function))
         return function;
+    const Function *found = NULL;
     for (size_t i = 0; i < unwritten->len && !found; i++)
         found = window_find_function(unwritten->pdata[i], id);
     return found ? *found : function;

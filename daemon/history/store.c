@@ -6,6 +6,8 @@
 /* What a row and its index entries cost beside their text. */
 #define FUNCTION_ROW_BYTES 32
 #define PROCESS_ROW_BYTES 160
+/* For one origin. Each name dirties a page of its own, so a flood of them would hold up every window. */
+#define MAX_NEW_NAMES_PER_DAY 100000
 /* After a reboot only the wall clock knows how long it took, and a wrong one must not expire the history. */
 #define MAX_REBOOT_US G_TIME_SPAN_DAY
 
@@ -15,6 +17,7 @@ static const char SCHEMA[] =
     "CREATE TABLE windows (id INTEGER PRIMARY KEY, previous INT, run INT, since_us INT, until_us INT,"
     " clock_us INT);"
     "CREATE TABLE origins (id INTEGER PRIMARY KEY, uid INT, gid INT, restricted INT, evicted_window INT,"
+    " names_day INT, names_added INT,"
     " name TEXT, service TEXT, unit TEXT, container TEXT, pod TEXT, python TEXT);"
     "CREATE TABLE processes (id INT, origin INT, boot INT, pid INT, started_ns INT, started_us INT,"
     " ended_us INT, first_window INT, last_window INT, problem TEXT, ancestors BLOB, UNIQUE (id, origin));"
@@ -81,9 +84,9 @@ static void write_origin(Database *database, const ProcessRecord *record, GHashT
     if (!g_hash_table_add(known, ID_TO_POINTER(record->origin)))
         return;
     const ProcessInfo *info = &record->info;
-    sqlite3_stmt *insert =
-        database_query(database, "INSERT OR IGNORE INTO origins VALUES (?, ?, ?, ?, 0, ?, ?, ?, ?, ?, ?)",
-                       record->origin, info->uid, info->gid, info->restricted);
+    sqlite3_stmt *insert = database_query(
+        database, "INSERT OR IGNORE INTO origins VALUES (?, ?, ?, ?, 0, 0, 0, ?, ?, ?, ?, ?, ?)",
+        record->origin, info->uid, info->gid, info->restricted);
     run_with_texts(database, insert, 5,
                    (const char *[]){info->name, info->service, info->unit, info->container, info->pod,
                                     info->python, NULL});
@@ -91,7 +94,8 @@ static void write_origin(Database *database, const ProcessRecord *record, GHashT
 
 /* Returns the bytes that it added. */
 static int64_t write_process(Database *database, const ProcessRecord *record, GHashTable *known) {
-    gpointer key = ID_TO_POINTER(record->id ^ record->origin ^ record->first_window);
+    gpointer key =
+        ID_TO_POINTER(record->id ^ record->origin ^ record->first_window ^ g_str_hash(record->info.problem));
     bool is_new = g_hash_table_add(known, key);
     if (record->last_window != STILL_RUNNING)
         g_hash_table_remove(known, key);
@@ -117,23 +121,34 @@ static int64_t write_process(Database *database, const ProcessRecord *record, GH
 }
 
 /* Returns the bytes that it added. */
-static int64_t write_functions(Database *database, const Window *window, const Block *block,
+static int64_t write_functions(Database *database, const Window *window, const WindowPart *part, int64_t day,
                                GHashTable *known) {
+    const Block *block = part->block;
+    int64_t origin = part->record->origin;
+    int64_t added = database_number(
+        database, "SELECT names_added FROM origins WHERE id = ? AND names_day = ?", origin, day);
     size_t bytes = 0;
-    for (size_t i = 0; i < block->frames->len && !database->problem; i++) {
+    for (size_t i = 0; i < block->frames->len && added < MAX_NEW_NAMES_PER_DAY && !database->problem; i++) {
         int64_t id = block_frame(block, i)->function;
-        if ((i && id == block_frame(block, i - 1)->function) || !g_hash_table_add(known, ID_TO_POINTER(id)))
+        if ((i && id == block_frame(block, i - 1)->function) ||
+            g_hash_table_contains(known, ID_TO_POINTER(id)))
             continue;
+        g_hash_table_add(known, ID_TO_POINTER(id));
         const Function *function = window_find_function(window, id);
         sqlite3_stmt *insert =
             database_query(database, "INSERT OR IGNORE INTO functions VALUES (?, ?, ?, ?, ?, ?)", id,
                            function->kind, function->first_line);
         run_with_texts(database, insert, 4,
                        (const char *[]){function->name, function->file, function->object, NULL});
-        if (sqlite3_changes(database->sqlite))
-            bytes += FUNCTION_ROW_BYTES + strlen(function->name) + strlen(function->file) +
-                     strlen(function->object);
+        if (!sqlite3_changes(database->sqlite))
+            continue;
+        added++;
+        bytes +=
+            FUNCTION_ROW_BYTES + strlen(function->name) + strlen(function->file) + strlen(function->object);
     }
+    if (bytes)
+        database_run(database, "UPDATE origins SET names_day = ?, names_added = ? WHERE id = ?", day, added,
+                     origin);
     return (int64_t)bytes;
 }
 
@@ -194,7 +209,7 @@ void store_write_window(Database *database, const Window *window, GHashTable *kn
         const WindowPart *part = &g_array_index(window->parts, WindowPart, i);
         int64_t origin = part->record->origin;
         int64_t charged_bytes =
-            write_functions(database, window, part->block, known) +
+            write_functions(database, window, part, clock_us / G_TIME_SPAN_DAY, known) +
             (int64_t)GPOINTER_TO_SIZE(g_hash_table_lookup(charges, ID_TO_POINTER(origin)));
         store_write_block(database, origin, part->block, 0, clock_us, charged_bytes);
     }

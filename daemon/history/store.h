@@ -6,6 +6,9 @@
 #include "daemon/history/filter.h"
 #include "daemon/history/window.h"
 
+/* Stands for the functions of a program that invents more names than the store takes from it. */
+#define NAME_NOT_KEPT "[too many names]"
+
 #define STORE_VERSION 1
 #define STORE_APPLICATION_ID 0x536d6c64 /* "Smld" */
 

@@ -133,11 +133,17 @@ const char *store_file_path(const StoreFile *file) {
     return file->directory ? file->name : NULL;
 }
 
+static int64_t bytes_of(const StoreFile *file, const char *name) {
+    struct stat status;
+    return file->lock >= 0 && fstatat(file->lock, name, &status, 0) == 0 ? status.st_size : 0;
+}
+
 int64_t store_file_bytes(const StoreFile *file) {
-    struct stat store, log;
-    if (file->lock < 0 || fstatat(file->lock, FILE_NAME, &store, 0) < 0)
-        return 0;
-    return store.st_size + (fstatat(file->lock, FILE_NAME "-wal", &log, 0) == 0 ? log.st_size : 0);
+    return bytes_of(file, FILE_NAME) + store_file_log_bytes(file);
+}
+
+int64_t store_file_log_bytes(const StoreFile *file) {
+    return bytes_of(file, FILE_NAME "-wal");
 }
 
 json_t *store_file_list_set_aside(StoreFile *file) {

@@ -19,5 +19,6 @@ Database *store_file_open(StoreFile *file, const char *damage, GError **error);
 /* Any thread may call these. */
 const char *store_file_name(const StoreFile *file); /* For database_open. */
 const char *store_file_path(const StoreFile *file); /* NULL in memory. */
-int64_t store_file_bytes(const StoreFile *file);
+int64_t store_file_bytes(const StoreFile *file);    /* With its log. */
+int64_t store_file_log_bytes(const StoreFile *file);
 json_t *store_file_list_set_aside(StoreFile *file);

@@ -11,6 +11,7 @@
 /* Past this many, further threads count as their process. */
 #define MAX_THREAD_CONTEXTS 4096
 #define FIRST_SLOT_BITS 8
+#define MAX_INSERTION_SORT 16
 
 /* Numbers 64-bit keys in the order in which they come. GHashTable takes ten times as long. */
 typedef struct {
@@ -241,15 +242,40 @@ static int compare_frames(const void *one, const void *other) {
     return block_frame_compare(one, other);
 }
 
+/* Ids are hashes, so their top bits spread the frames evenly, and few share a bucket. */
+static void sort_frames(const RankedFrame *from, RankedFrame *to, size_t count) {
+    unsigned bits = g_bit_storage(count), shift = ID_BITS - bits;
+    size_t bucket_count = ((size_t)1 << bits) + 1;
+    g_autofree uint32_t *starts = g_new0(uint32_t, bucket_count + 1);
+    for (size_t i = 0; i < count; i++)
+        starts[(from[i].frame.function >> shift) + 1]++;
+    for (size_t bucket = 0; bucket < bucket_count; bucket++)
+        starts[bucket + 1] += starts[bucket];
+    for (size_t i = 0; i < count; i++)
+        to[starts[from[i].frame.function >> shift]++] = from[i];
+    for (size_t bucket = 0, start = 0; bucket < bucket_count; start = starts[bucket++]) {
+        if (starts[bucket] - start > MAX_INSERTION_SORT)
+            qsort(to + start, starts[bucket] - start, sizeof *to, compare_frames);
+    }
+    for (size_t i = 1; i < count; i++) {
+        RankedFrame moved = to[i];
+        size_t at = i;
+        for (; at > 0 && block_frame_compare(&to[at - 1].frame, &moved.frame) > 0; at--)
+            to[at] = to[at - 1];
+        to[at] = moved;
+    }
+}
+
 static void rank_frames(Ranking *ranking, Tally *tally) {
     size_t count = tally->frames->len;
-    ranking->frames = g_new(RankedFrame, count);
+    g_autofree RankedFrame *unsorted = g_new(RankedFrame, count);
     for (size_t i = 0; i < count; i++) {
         Frame frame = g_array_index(tally->frames, Frame, i);
-        ranking->frames[i] =
+        unsorted[i] =
             (RankedFrame){{cached_function_id(tally, frame.function), frame.line}, i, frame.function};
     }
-    qsort(ranking->frames, count, sizeof(RankedFrame), compare_frames);
+    ranking->frames = g_new(RankedFrame, count);
+    sort_frames(unsorted, ranking->frames, count);
 
     g_autofree uint32_t *ranks = g_new(uint32_t, count);
     for (size_t rank = 0; rank < count; rank++)

@@ -6,6 +6,7 @@
 
 #define ROLLED_UP_WINDOW_US (5 * G_TIME_SPAN_MINUTE)
 #define SWEEP_INTERVAL_US G_TIME_SPAN_DAY
+#define SWEEP_MARKS (1 << 22)
 /* What one step reads, so that a closed window never waits long to be written. */
 #define STEP_BYTES (8 << 20)
 #define BYTES_PER_MERGE (32 << 10)
@@ -125,20 +126,22 @@ static bool merge_level(Database *database, const Level *level, int64_t now_us, 
     return true;
 }
 
-/* Removes the names and origins that nothing refers to. */
+/* Removes the names and origins that nothing refers to. Names are marked in a map of fixed size, by other
+ * bits of their ids each time: one that shares its mark with a used one goes in a later sweep. */
 static void sweep(Database *database, int64_t now_us, GHashTable *known) {
-    g_autoptr(GHashTable) used = g_hash_table_new(NULL, NULL);
+    g_autofree bool *used = g_new0(bool, SWEEP_MARKS);
+    int shift = g_random_int_range(0, ID_BITS / 2);
     sqlite3_stmt *blocks = database_query(database, "SELECT id FROM blocks");
     while (database_row(database, blocks)) {
         g_autoptr(Block) block = block_new(0);
         store_load_column(database, sqlite3_column_int64(blocks, 0), block, COLUMN_FRAMES);
         for (size_t i = 0; i < block->frames->len; i++)
-            g_hash_table_add(used, ID_TO_POINTER(block_frame(block, i)->function));
+            used[((uint64_t)block_frame(block, i)->function >> shift) % SWEEP_MARKS] = true;
     }
     sqlite3_stmt *functions = database_query(database, "SELECT id FROM functions");
     while (database_row(database, functions)) {
         int64_t id = sqlite3_column_int64(functions, 0);
-        if (!g_hash_table_contains(used, ID_TO_POINTER(id)))
+        if (!used[((uint64_t)id >> shift) % SWEEP_MARKS])
             database_run(database, "DELETE FROM functions WHERE id = ?", id);
     }
     database_run(database, "DELETE FROM origins WHERE id NOT IN"

@@ -5,10 +5,12 @@
 #include "daemon/history/store_file.h"
 
 #include <malloc.h>
+#include <pthread.h>
 
 /* While the store cannot be written, windows wait in memory. Past this the oldest are lost. */
 #define MAX_WAITING_BYTES (16 << 20)
 #define MAX_MEMORY_STORE_BYTES (64 << 20)
+#define MAX_LOG_BYTES (4 << 20)
 #define MAX_KNOWN_IDS 50000
 #define MAX_READERS_PER_USER 8
 #define MAX_WAITING_CURSORS 256
@@ -22,7 +24,7 @@ typedef struct {
 struct Writer {
     GThread *thread;
     StoreFile *file;
-    GRWLock file_lock; /* Readers hold it while their connection is open. */
+    pthread_rwlock_t file_lock; /* Readers hold it while their connection is open. */
 
     /* The thread's own. */
     Database *database; /* NULL while the store cannot be opened. Changed under file_lock. */
@@ -65,12 +67,12 @@ static void report(Writer *writer, const char *problem) {
 /* `damage` says what is wrong with the present file, if it is to be set aside. */
 static bool open_store(Writer *writer, const char *damage, GError **error) {
     g_autoptr(GError) cause = NULL;
-    g_rw_lock_writer_lock(&writer->file_lock);
+    pthread_rwlock_wrlock(&writer->file_lock);
     if (writer->database && damage)
         database_set_damaged(writer->database, "the store");
     g_clear_pointer(&writer->database, database_close);
     writer->database = store_file_open(writer->file, damage, &cause);
-    g_rw_lock_writer_unlock(&writer->file_lock);
+    pthread_rwlock_unlock(&writer->file_lock);
     g_hash_table_remove_all(writer->known);
     if (error && g_error_matches(cause, SMOLDER_ERROR, ERROR_DENIED))
         return fail(error, ERROR_FAILED, "%s", cause->message);
@@ -78,9 +80,19 @@ static bool open_store(Writer *writer, const char *damage, GError **error) {
     return true;
 }
 
+/* SQLite reuses its log only at a moment without readers, which steady queries never leave. */
+static void bound_log(Writer *writer) {
+    if (store_file_log_bytes(writer->file) <= MAX_LOG_BYTES)
+        return;
+    pthread_rwlock_wrlock(&writer->file_lock);
+    sqlite3_wal_checkpoint_v2(writer->database->sqlite, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    pthread_rwlock_unlock(&writer->file_lock);
+}
+
 static bool commit(Writer *writer) {
     Database *database = writer->database;
     if (database_commit(database)) {
+        bound_log(writer);
         report(writer, NULL);
         return true;
     }
@@ -220,7 +232,7 @@ Writer *writer_new(const char *state_dir, const Retention *retention, GError **e
     writer->known = g_hash_table_new(NULL, NULL);
     writer->waiting = g_ptr_array_new_with_free_func((GDestroyNotify)window_unref);
     writer->cursors = new_cursors();
-    g_rw_lock_init(&writer->file_lock);
+    writer->file_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     g_mutex_init(&writer->mutex);
     g_cond_init(&writer->changed);
     writer_set_retention(writer, retention);
@@ -248,7 +260,7 @@ void writer_free(Writer *writer) {
     g_hash_table_unref(writer->known);
     g_hash_table_unref(writer->cursors);
     g_ptr_array_unref(writer->waiting);
-    g_rw_lock_clear(&writer->file_lock);
+    pthread_rwlock_destroy(&writer->file_lock);
     g_mutex_clear(&writer->mutex);
     g_cond_clear(&writer->changed);
     g_free(writer->damage);
@@ -331,7 +343,7 @@ json_t *writer_status(Writer *writer) {
 }
 
 Database *writer_begin_reading(Writer *writer) {
-    g_rw_lock_reader_lock(&writer->file_lock);
+    pthread_rwlock_rdlock(&writer->file_lock);
     Database *database = writer->database ? database_open(store_file_name(writer->file), false)
                                           : database_unavailable("the store cannot be opened");
     database_script(database, "BEGIN");
@@ -346,5 +358,5 @@ void writer_end_reading(Writer *writer, Database *database) {
         g_cond_broadcast(&writer->changed);
     }
     database_close(database);
-    g_rw_lock_reader_unlock(&writer->file_lock);
+    pthread_rwlock_unlock(&writer->file_lock);
 }

@@ -91,11 +91,6 @@ static GString *dump(Caller *caller, const Request *request, GError **error) {
     return capture_take_line(capture, heading, request->packed);
 }
 
-int64_t answer_period_ns(Server *server) {
-    g_autoptr(json_t) sampling = profiler_status(server->profiler);
-    return json_integer_value(json_object_get(sampling, "period_ns"));
-}
-
 void answer_start_query(Caller *caller) {
     Server *server = caller->server;
     g_autofree Request *request = g_steal_pointer(&caller->waiting);

@@ -65,7 +65,6 @@ void caller_send(Caller *caller, GString *line);
 void answer_request(Caller *caller, const char *line, size_t length);
 /* Makes the waiting request a query, over the samples up to now. */
 void answer_start_query(Caller *caller);
-int64_t answer_period_ns(Server *server);
 
 /* stream.c: a recording and its replies. */
 bool stream_start(Caller *caller, const Request *request, GError **error);

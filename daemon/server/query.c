@@ -6,7 +6,7 @@ Query *query_new(Request *request, History *history) {
     query->request = *request;
     *request = (Request){0};
     const Criteria *criteria = &query->request.criteria;
-    query->selection = selection_new(criteria, history_snapshot(history));
+    query->selection = selection_new(criteria, history_snapshot(history, criteria->paging != BY_TIME));
     query->selection->filter.detail = query->request.by_thread ? KEEP_THREADS
                                       : criteria->pid          ? KEEP_PROCESSES
                                                                : KEEP_ORIGIN;

@@ -1,4 +1,5 @@
 /* A caller's recording, sent in parts while it runs. */
+#include "daemon/clock.h"
 #include "daemon/server/caller.h"
 
 #include <sys/stat.h>
@@ -74,6 +75,15 @@ static bool check_target(const Caller *caller, const RecordingRequest *request, 
         viewer, &(ProcessInfo){.key.pid = request->pid, .uid = owner.st_uid, .gid = owner.st_gid}, error);
 }
 
+static int64_t period_ns_of(Server *server, const RecordingRequest *request) {
+    if (request->mode == MODE_MEMORY)
+        return 0;
+    if (request->frequency_hz)
+        return period_of(request->frequency_hz);
+    g_autoptr(json_t) sampling = profiler_status(server->profiler);
+    return json_integer_value(json_object_get(sampling, "period_ns"));
+}
+
 static void free_stream(Stream *stream) {
     sd_event_source_disable_unref(stream->timer);
     capture_free(stream->capture);
@@ -94,9 +104,7 @@ bool stream_start(Caller *caller, const Request *request, GError **error) {
     *stream = (Stream){
         .capture = capture_new(server->functions, &caller->peer.viewer),
         .request = wanted,
-        .period_ns = wanted.mode == MODE_MEMORY ? 0
-                     : wanted.frequency_hz      ? 1000000000 / wanted.frequency_hz
-                                                : answer_period_ns(server),
+        .period_ns = period_ns_of(server, &wanted),
         .packed = request->packed,
     };
     errno = -sd_event_add_time_relative(server->loop, &stream->timer, CLOCK_MONOTONIC, PART_INTERVAL_US,

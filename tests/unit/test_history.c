@@ -450,6 +450,22 @@ static void test_flood(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
                     1);
 }
 
+static void test_too_many_names(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
+    Host *host = fixture->host;
+    ProcessInfo *flood = host_spawn(host, 10, "flood", 1000, NULL);
+    for (int i = 0; i < 110000; i++) {
+        char name[16];
+        (void)snprintf(name, sizeof name, "f%d", i);
+        burn(host, flood, name, 1);
+    }
+    burn(host, host_spawn(host, 11, "quiet", 1000, NULL), "work", 1);
+    idle(host, 0);
+    g_assert_cmpint(stored_number(fixture, "SELECT count(*) FROM functions WHERE name GLOB 'f*'"), <=,
+                    100000);
+    g_assert_cmpint(stored_number(fixture, "SELECT count(*) FROM functions WHERE name = 'work'"), ==, 1);
+    g_assert_cmpint(count_of(host, .pid = 10), ==, 110000);
+}
+
 static void test_thread_churn(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
     Host *host = fixture->host;
     ProcessInfo *process = host_spawn(host, 10, "api", 1000, NULL);
@@ -561,6 +577,7 @@ int main(int argc, char **argv) {
     ADD("clock-steps", test_clock_steps, NULL);
     ADD("age-limit", test_age_limit, NULL);
     ADD("flood", test_flood, NULL);
+    ADD("too-many-names", test_too_many_names, NULL);
     ADD("thread-churn", test_thread_churn, NULL);
     ADD("damage/file", test_damage, NULL);
     ADD("damage/block", test_damage,
