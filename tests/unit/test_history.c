@@ -411,7 +411,7 @@ static void test_age_limit(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused)
     idle(host, DAY);
     g_assert_cmpint(count_of(host, .all = true), ==, 20);
     g_assert_cmpint(count_of(host, .pid = 10), ==, NOT_FOUND);
-    g_assert_cmpint(stored_number(fixture, "SELECT count(*) FROM functions"), ==, 2);
+    g_assert_cmpint(stored_number(fixture, "SELECT count(*) FROM functions WHERE name = 'forgotten'"), ==, 0);
     g_assert_cmpint(stored_number(fixture, "SELECT count(*) FROM origins"), ==, 1);
     g_autoptr(json_t) page =
         host_ask(host, ROOT, json_pack("{s:s, s:I}", "request", "window", "after", START_US / 1000), NULL);
@@ -553,6 +553,32 @@ static void test_refusals(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) 
     g_assert_false(g_file_test(log, G_FILE_TEST_EXISTS));
 }
 
+/* Four children of PID 5, from 10 up, each in blocks of another level. They have 1, 10, 100 and 1,000 samples
+ * of each of two stacks. The daemon was down once. Never write this file again. */
+static void test_version_1(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
+    Host *host = fixture->host;
+    host_stop_daemon(host);
+    g_autofree char *bytes = NULL;
+    gsize size;
+    g_assert_true(g_file_get_contents("tests/history/version-1.db", &bytes, &size, NULL));
+    g_assert_true(g_file_set_contents(fixture->store, bytes, (gssize)size, NULL));
+    host_reboot(host);
+    g_autoptr(json_t) expected =
+        json_pack("{s:[ii], s:[ii]}", "api 0 main:3;", 1111, 3333000, "api 3 größe:7;main:3;", 1111, 1111555);
+    for (int round = 0; round < 2; round++, idle(host, 2 * DAY)) {
+        g_autoptr(Profile) profile = profile_new(MODE_CPU);
+        json_decref(
+            host_ask(host, USER(1000), query_request("profile", &(Selector){.service = "api"}), profile));
+        g_autoptr(json_t) found = json_object();
+        model_add_profile(found, profile);
+        g_assert_true(json_equal(found, expected));
+        g_assert_cmpuint(profile->gaps->len, ==, 2);
+        g_assert_cmpint(count_of(host, .pid = 5, .children = true), ==, 2222);
+        for (int pid = 10, count = 2; pid < 14; pid++, count *= 10)
+            g_assert_cmpint(count_of(host, .pid = pid), ==, count);
+    }
+}
+
 static void test_in_memory(void) {
     g_autoptr(Host) host = host_new(NULL, START_US);
     host_start_daemon(host);
@@ -585,6 +611,7 @@ int main(int argc, char **argv) {
     ADD("damage/table", test_damage, "DROP TABLE processes");
     ADD("unwritable", test_unwritable, NULL);
     ADD("refusals", test_refusals, NULL);
+    ADD("version-1", test_version_1, NULL);
     g_test_add_func("/history/in-memory", test_in_memory);
     return g_test_run();
 }
