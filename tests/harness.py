@@ -129,12 +129,15 @@ class Cgroup:
         self.children.append(subprocess.Popen([*enter, *map(str, command)], **{"text": True, **options}))
         return self.children[-1]
 
-    def close(self):
+    def empty(self):
         for child in self.children:
             child.kill()
             child.wait()
         (self.path / "cgroup.kill").write_text("1")
         wait_until(lambda: "populated 0" in (self.path / "cgroup.events").read_text(), "an empty cgroup")
+
+    def close(self):
+        self.empty()
         for directory, _, _ in os.walk(self.path, topdown=False):
             os.rmdir(directory)
 
