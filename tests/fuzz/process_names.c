@@ -2,6 +2,8 @@
 #include "daemon/processes/placement.h"
 #include "daemon/processes/program_name.h"
 
+#include <stdint.h>
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
