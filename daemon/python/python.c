@@ -64,8 +64,10 @@ static bool has_debug_table(const Inspection *inspection) {
 
 /* The number after `prefix` in a constant string that goes on with one of `endings` or ends; else -1. */
 static int number_after(Region constants, const char *prefix, const char *endings) {
+    if (!constants.data)
+        return -1;
     const char *at = (const char *)constants.data, *end = at + constants.bytes;
-    while (at && (at = memmem(at, end - at, prefix, strlen(prefix)))) {
+    while ((at = memmem(at, end - at, prefix, strlen(prefix)))) {
         const char *digits = at += strlen(prefix);
         int number = 0;
         while (at < end && at < digits + 2 && g_ascii_isdigit(*at))
