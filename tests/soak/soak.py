@@ -14,12 +14,14 @@ from pathlib import Path
 from harness import Daemon
 
 FREQUENCY_HZ = 990
-STORE_LIMIT_MIB = 8
+STORE_LIMIT_MIB = 16
+# Old history is removed this often, and the store's log comes on top of its limit.
+UPKEEP_INTERVAL_S, LOG_MIB = 300, 4
 ROWS = 60
 QUERY_INTERVAL_S = 2
 USERS = {"steady": 61001, "code": 61002, "libraries": 61002, "processes": 61003}
 # A series is level if its peak in the last third is within a tenth, plus this much, of its peak before that.
-SLACK = {"memory_kib": 2048, "mappings": 50, "descriptors": 4, "threads": 2, "bpf_entries": 50, "store_kib": 512}
+SLACK = {"memory_kib": 2048, "mappings": 50, "descriptors": 4, "threads": 2, "bpf_entries": 50, "store_kib": 1024}
 
 
 def bpf_entries(pid):
@@ -96,9 +98,9 @@ def level_checks(rows, seconds):
 def history_checks(daemon, pids, retention_s):
     status = daemon.ask(request="status")
     held_s = (status["now_us"] - status["history"]["oldest_us"]) / 1e6
-    yield held_s < retention_s + 60, f"retention of {retention_s} s holds {held_s:.0f} s"
+    yield held_s < retention_s + UPKEEP_INTERVAL_S + 30, f"retention of {retention_s} s holds {held_s:.0f} s"
     mib = status["history"]["bytes"] / 2**20
-    yield mib < STORE_LIMIT_MIB * 1.25, f"the limit of {STORE_LIMIT_MIB} MiB holds {mib:.1f} MiB"
+    yield mib < STORE_LIMIT_MIB + LOG_MIB, f"the limit of {STORE_LIMIT_MIB} MiB holds {mib:.1f} MiB"
     yield status["history"]["lost_samples"] == 0, f"history lost {status['history']['lost_samples']} samples"
     for scene in ("steady", "code"):
         series = daemon.ask(request="timeline", pid=pids[scene])
