@@ -52,7 +52,8 @@ static __always_inline void describe_process(struct scratch *scratch, struct tas
 static __always_inline bool send_process(struct scratch *scratch, bool urgent) {
     struct process_record *record = &scratch->process.record;
     __u64 mappings = at_most(record->mapping_count, MAX_MAPPINGS);
-    return send(record, sizeof *record + mappings * sizeof(struct mapping_record), urgent);
+    return send_share(&record->header, sizeof *record + mappings * sizeof(struct mapping_record), urgent,
+                      record->uid);
 }
 
 enum verdict {

@@ -9,6 +9,8 @@
 
 struct controls controls __weak;
 struct counters counters __weak;
+/* A round ends with each of the daemon's drains. */
+struct shares ring_shares __weak;
 /* Set before loading: the size of `described_code`, a power of two, less one. */
 const volatile __u32 described_mask __weak;
 
@@ -131,6 +133,18 @@ static __always_inline bool ring_is_filling(void) {
 static __always_inline bool send(void *record, __u64 bytes, bool urgent) {
     __u64 flags = urgent || ring_is_filling() ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
     return bpf_ringbuf_output(&ring, record, bytes, flags) == 0;
+}
+
+/* For records that a program can cause without end. Shares are reckoned only once the ring is filling. */
+static __always_inline bool send_share(struct record_header *record, __u64 bytes, bool urgent, __u32 uid) {
+    if (!ring_is_filling())
+        return send(record, bytes, urgent);
+    struct taker taker = {record->process, uid};
+    __s64 free = bpf_ringbuf_query(&ring, BPF_RB_RING_SIZE) - bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+    if (!shares_allow(&ring_shares, taker, free))
+        return false;
+    shares_take(&ring_shares, taker, bytes);
+    return send(record, bytes, true);
 }
 
 /* An iterator's output is one byte that makes the daemon's read return, so that it can drain the ring. */

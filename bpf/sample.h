@@ -20,7 +20,7 @@ static __always_inline __u64 *thread_slot(__u64 index) {
 }
 
 static __always_inline bool send_code(const struct walker *walker, __u64 bytes, bool urgent) {
-    return send(walker->code, bytes, urgent);
+    return send_share(&walker->code->record.header, bytes, urgent, walker->walk->uid);
 }
 
 /* A page that was never touched is absent, and reads as zeros. */
@@ -57,6 +57,7 @@ static __always_inline struct sample_record *begin_sample(struct scratch *scratc
                                                           const struct process_state *process, __u64 now_ns) {
     struct sample_record *sample = &scratch->sample.record;
     sample->header = (struct record_header){RECORD_SAMPLE, task->tgid, now_ns};
+    scratch->walk.uid = task->real_cred->uid.val;
     sample->thread_id = thread_id(task, process->pid_level);
     sample->recordings = process->recordings;
     sample->flags = process->unmapped ? TAKEN_REMAPPED : 0;
@@ -92,7 +93,8 @@ static __always_inline bool send_sample(struct scratch *scratch, bool complete) 
     __u64 bytes = sample->kernel_frames * sizeof(__u64) + sample->stack_bytes +
                   sample->python_frames * sizeof(struct python_frame);
     count(taken);
-    if (complete && send(sample, sizeof *sample + at_most(bytes, SAMPLE_DATA_BYTES), false))
+    bytes = sizeof *sample + at_most(bytes, SAMPLE_DATA_BYTES);
+    if (complete && send_share(&sample->header, bytes, false, scratch->walk.uid))
         return true;
     count(lost_to_full_ring);
     return false;

@@ -26,6 +26,7 @@ struct walk {
     __u64 window_start, window_bytes;
     __u32 after_generator, ring_full;
     __u64 hash, hashed_bytes;
+    __u32 uid; /* Whose share of the ring it uses. */
     struct {
         __u64 address, hash;
     } files[REMEMBERED_FILES];

@@ -1,11 +1,14 @@
 /* Runs calls that may hang on another thread, and gives up waiting for them. */
 #include "daemon/deadline.h"
 
+#include "include/shares.h"
+
 #define MAX_LATE_CALLS 16
 
 struct Deadline {
     GThreadPool *threads;
-    GPtrArray *late; /* Call */
+    GPtrArray *late;                    /* Call */
+    int64_t paid_until_us[USER_SHARES]; /* Each wait moves this on by twice its length. */
 };
 
 typedef struct {
@@ -78,6 +81,16 @@ bool deadline_run(Deadline *deadline, uid_t owner, void (*work)(void *job), void
     g_ptr_array_add(deadline->late, call);
     size_pool(deadline);
     return false;
+}
+
+bool deadline_run_rationed(Deadline *deadline, uid_t owner, void (*work)(void *job), void *job,
+                           GDestroyNotify clear) {
+    int64_t *paid_until_us = &deadline->paid_until_us[user_slot(owner)], began_us = g_get_monotonic_time();
+    if (*paid_until_us > began_us + 2 * DEADLINE_US)
+        return false;
+    bool in_time = deadline_run(deadline, owner, work, job, clear);
+    *paid_until_us = MAX(*paid_until_us, began_us) + 2 * (g_get_monotonic_time() - began_us);
+    return in_time;
 }
 
 bool deadline_is_late(const Deadline *deadline, const void *job) {

@@ -18,5 +18,10 @@ void deadline_free(Deadline *deadline);
  * while earlier work for the same `owner` still is, so that one user cannot hold up the others. */
 bool deadline_run(Deadline *deadline, uid_t owner, void (*work)(void *job), void *job, GDestroyNotify clear);
 
+/* The same, for calls that a program can cause without end, each just within the deadline. After a burst of
+ * two deadlines, it refuses so many that one owner's take at most half of the caller's time. */
+bool deadline_run_rationed(Deadline *deadline, uid_t owner, void (*work)(void *job), void *job,
+                           GDestroyNotify clear);
+
 /* After deadline_run has failed: whether this job was begun, rather than refused. */
 bool deadline_is_late(const Deadline *deadline, const void *job);

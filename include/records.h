@@ -3,6 +3,7 @@
 
 #include "include/python_layout.h"
 #include "include/registers.h"
+#include "include/shares.h"
 
 #define MAX_PYTHON_FRAMES 2048
 #define MAX_KERNEL_FRAMES 64

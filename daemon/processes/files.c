@@ -3,12 +3,15 @@
 
 #include "daemon/processes/open_mapped.h"
 
+#include <linux/magic.h>
 #include <string.h>
 #include <xxhash.h>
 
 /* Each open file is a mapping of the daemon's, and the kernel's table holds MAX_FILES verdicts. */
 #define MAX_OPEN_FILES (MAX_FILES / 2)
 #define MAX_CLOSED_FILES (MAX_FILES / 4)
+/* Files of FUSE are copied to memory, so that they cannot hang a page fault. */
+#define MAX_COPIED_BYTES (256 << 20)
 /* A file that keeps slipping away is given up until the next trim, since each try costs a wake-up. */
 #define MAX_MISSES 64
 
@@ -19,6 +22,8 @@ typedef struct {
     Python *python;
     bool judged, asked_for;
     unsigned misses;
+    struct taker opener; /* Whose shares it counts against. */
+    uint32_t copied_bytes;
 } File;
 
 struct Files {
@@ -27,6 +32,8 @@ struct Files {
     GHashTable *files; /* struct file_identity -> File */
     Binary *vdso, *overflow;
     unsigned open_count;
+    int64_t copied_bytes;
+    struct shares entries, openings, copies; /* Of the three limits. */
 };
 
 static guint hash_identity(gconstpointer identity) {
@@ -47,12 +54,13 @@ static void free_file(gpointer data) {
 
 Files *files_new(Sampler *sampler, Deadline *deadline) {
     Files *files = g_new(Files, 1);
-    *files = (Files){sampler,
-                     deadline,
-                     g_hash_table_new_full(hash_identity, equal_identities, NULL, free_file),
-                     binary_new_vdso(),
-                     binary_new(-1, NAME_UNKNOWN, 0),
-                     0};
+    *files = (Files){
+        .sampler = sampler,
+        .deadline = deadline,
+        .files = g_hash_table_new_full(hash_identity, equal_identities, NULL, free_file),
+        .vdso = binary_new_vdso(),
+        .overflow = binary_new(-1, NAME_UNKNOWN, 0),
+    };
     return files;
 }
 
@@ -84,20 +92,41 @@ static void judge(File *file) {
         binary_mark_interpreter(file->binary, file->python->eval_address);
 }
 
+static struct taker taker_of(const struct process_record *process) {
+    return (struct taker){process->header.process, process->uid};
+}
+
+static void count_as_open(Files *files, const File *file) {
+    files->open_count++;
+    files->copied_bytes += file->copied_bytes;
+    shares_take(&files->openings, file->opener, 1);
+    shares_take(&files->copies, file->opener, file->copied_bytes);
+}
+
+static bool may_copy(Files *files, struct taker taker, uint64_t bytes) {
+    int64_t room_bytes = MAX_COPIED_BYTES - files->copied_bytes;
+    return !bytes || (bytes < (uint64_t)room_bytes && shares_allow(&files->copies, taker, room_bytes));
+}
+
+/* One who is past their share of open files leaves the file as it is, for the next who maps it. */
 static void open_file(Files *files, File *file, const struct process_record *process,
                       const struct mapping_record *mapping) {
-    if (file->binary || file->misses >= MAX_MISSES)
+    if (file->binary || file->misses >= MAX_MISSES ||
+        !shares_allow(&files->openings, taker_of(process), MAX_OPEN_FILES - files->open_count))
         return;
+    uint64_t copied_bytes = mapping->file_system == FUSE_SUPER_MAGIC ? mapping->file.bytes : 0;
     int descriptor = -1;
     g_autofree char *path = NULL;
     OpenOutcome outcome =
-        files->open_count < MAX_OPEN_FILES
+        may_copy(files, taker_of(process), copied_bytes)
             ? open_mapped(files->sampler, files->deadline, process, mapping, &descriptor, &path)
             : OPEN_FAILED;
     if (outcome == OPEN_DONE) {
         file->binary = binary_new(descriptor, path, (pid_t)process->key.pid);
         binary_set_owner(file->binary, process->uid, files->deadline);
-        files->open_count++;
+        file->opener = taker_of(process);
+        file->copied_bytes = copied_bytes;
+        count_as_open(files, file);
         judge(file);
     } else {
         file->misses = outcome == OPEN_FAILED ? MAX_MISSES : file->misses + 1;
@@ -106,11 +135,14 @@ static void open_file(Files *files, File *file, const struct process_record *pro
         publish_verdict(files, file);
 }
 
-static File *find_file(Files *files, const struct file_identity *identity) {
+static File *find_file(Files *files, const struct process_record *process,
+                       const struct file_identity *identity) {
     File *file = g_hash_table_lookup(files->files, identity);
-    if (!file && g_hash_table_size(files->files) < MAX_FILES) {
-        file = g_new0(File, 1);
-        file->identity = *identity;
+    if (!file &&
+        shares_allow(&files->entries, taker_of(process), MAX_FILES - g_hash_table_size(files->files))) {
+        file = g_new(File, 1);
+        *file = (File){.identity = *identity, .opener = taker_of(process)};
+        shares_take(&files->entries, file->opener, 1);
         g_hash_table_insert(files->files, &file->identity, file);
     }
     if (file)
@@ -122,7 +154,7 @@ Binary *files_binary(Files *files, const struct process_record *process,
                      const struct mapping_record *mapping) {
     if (!mapping->file.inode)
         return files->vdso;
-    File *file = find_file(files, &mapping->file);
+    File *file = find_file(files, process, &mapping->file);
     if (!file)
         return files->overflow;
     open_file(files, file, process, mapping);
@@ -135,7 +167,8 @@ Binary *files_binary(Files *files, const struct process_record *process,
 
 const Python *files_python(Files *files, const struct process_record *process,
                            const struct mapping_record *mapping) {
-    File *file = mapping->file.bytes >= MIN_INTERPRETER_BYTES ? find_file(files, &mapping->file) : NULL;
+    File *file =
+        mapping->file.bytes >= MIN_INTERPRETER_BYTES ? find_file(files, process, &mapping->file) : NULL;
     if (file && !file->judged)
         open_file(files, file, process, mapping);
     return file ? file->python : NULL;
@@ -150,10 +183,10 @@ static bool trim_file(Files *files, File *file, GHashTable *kept, bool has_room)
         g_clear_pointer(&file->nameless, binary_free);
     if (file->binary && (was_asked_for || g_hash_table_contains(kept, file->binary))) {
         binary_trim(file->binary);
+        count_as_open(files, file);
         return true;
     }
     bool was_open = file->binary;
-    files->open_count -= was_open;
     g_clear_pointer(&file->binary, binary_free);
     /* The verdict on a large file saves a wake-up whenever a new process maps it. */
     bool keeps_verdict =
@@ -169,9 +202,14 @@ static bool trim_file(Files *files, File *file, GHashTable *kept, bool has_room)
 
 void files_trim(Files *files, GHashTable *kept) {
     bool has_room = g_hash_table_size(files->files) - files->open_count < MAX_CLOSED_FILES;
+    /* What stays is counted afresh. */
+    files->open_count = files->copied_bytes = 0;
+    files->entries.round = files->openings.round = ++files->copies.round;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, files->files);
-    for (gpointer file; g_hash_table_iter_next(&iterator, NULL, &file);)
-        if (!trim_file(files, file, kept, has_room))
+    for (File *file; g_hash_table_iter_next(&iterator, NULL, (gpointer *)&file);)
+        if (trim_file(files, file, kept, has_room))
+            shares_take(&files->entries, file->opener, 1);
+        else
             g_hash_table_iter_remove(&iterator);
 }

@@ -61,8 +61,9 @@ static char *find_name(Naming *naming, const Process *process, const struct proc
                        const Process *ancestor) {
     NameReading *reading = g_atomic_rc_box_new0(NameReading);
     reading->pid = process->info.key.pid;
-    bool found = deadline_run(naming->deadline, record->uid, read_name, reading, clear_name_reading) &&
-                 reading->name && is_still_there(naming, process);
+    bool found =
+        deadline_run_rationed(naming->deadline, record->uid, read_name, reading, clear_name_reading) &&
+        reading->name && is_still_there(naming, process);
     char *name = !found ? text_printable(record->name, strnlen(record->name, sizeof record->name))
                  : ancestor && g_str_equal(reading->name, NAME_MULTIPROCESSING)
                      ? g_strdup(ancestor->info.name)

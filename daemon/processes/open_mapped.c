@@ -11,7 +11,6 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
-#define MAX_COPIED_BYTES (256 << 20)
 #define MAX_QUESTIONS 100
 #define DELETED_SUFFIX " (deleted)"
 
@@ -54,7 +53,7 @@ static bool is_the_recorded_file(const Opening *opening, int file) {
 }
 
 static int copy_to_memory(int file, size_t bytes) {
-    g_auto(Descriptor) copy = bytes <= MAX_COPIED_BYTES ? memfd_create("mapped file", MFD_CLOEXEC) : -1;
+    g_auto(Descriptor) copy = memfd_create("mapped file", MFD_CLOEXEC);
     for (off_t at = 0; copy >= 0 && (size_t)at < bytes;)
         if (sendfile(copy, file, &at, bytes - at) <= 0)
             return -1;
@@ -99,7 +98,7 @@ OpenOutcome open_mapped(Sampler *sampler, Deadline *deadline, const struct proce
                          .file = -1};
     /* One user's delay must not condemn a file that others map too, so lateness is a miss. */
     OpenOutcome outcome = OPEN_MISSED;
-    if (deadline_run(deadline, process->uid, run_opening, opening, clear_opening))
+    if (deadline_run_rationed(deadline, process->uid, run_opening, opening, clear_opening))
         outcome = opening->outcome;
     if (outcome == OPEN_DONE) {
         *descriptor = g_steal_fd(&opening->file);

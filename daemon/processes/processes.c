@@ -8,7 +8,7 @@
 
 /* Past this, code objects are forgotten, and the kernel side describes again those that still run. */
 #define CODE_BUDGET_BYTES (8 << 20)
-/* A program that makes code without pause cannot wait for the next tidying. */
+/* A program that makes code without pause cannot wait for the next tidying. It gets a share of this. */
 #define CODE_LIMIT_BYTES (32 << 20)
 
 struct Processes {
@@ -19,7 +19,8 @@ struct Processes {
     CodePool *code;
     GHashTable *by_id, *by_pid;
     char **include, **exclude;
-    bool has_older_code;
+    struct shares code_shares; /* Of what the pool has gained since the last tidying. */
+    bool has_older_code, has_refused_code;
     uint64_t lost_exits;
 };
 
@@ -178,6 +179,7 @@ static void forget_code(Processes *processes) {
     FOR_EACH_PROCESS (processes, iterator, process)
         process_age_code(process);
     processes->has_older_code = true;
+    processes->has_refused_code = false;
 }
 
 void processes_take_code(Processes *processes, const struct code_record *record, size_t bytes) {
@@ -185,9 +187,13 @@ void processes_take_code(Processes *processes, const struct code_record *record,
     if (!process || bytes < sizeof *record)
         return;
     CodeOwner owner = {&process->python->interpreter.layout, process->info.key.pid, process->info.uid};
-    bool has_room = code_pool_bytes(processes->code) < CODE_LIMIT_BYTES;
-    process_set_code(process, record->address,
-                     has_room ? code_from_record(processes->code, &owner, record, bytes) : NULL);
+    struct taker taker = {process->id, process->info.uid};
+    int64_t used_bytes = (int64_t)code_pool_bytes(processes->code);
+    bool has_room = shares_allow(&processes->code_shares, taker, CODE_LIMIT_BYTES - used_bytes);
+    Code *code = has_room ? code_from_record(processes->code, &owner, record, bytes) : NULL;
+    shares_take(&processes->code_shares, taker, code_pool_bytes(processes->code) - used_bytes);
+    processes->has_refused_code |= !has_room;
+    process_set_code(process, record->address, code);
 }
 
 static void find_lost_exits(Processes *processes) {
@@ -205,11 +211,12 @@ void processes_tidy(Processes *processes) {
         find_lost_exits(processes);
     processes->lost_exits = lost_exits;
 
+    processes->code_shares.round++;
     if (processes->has_older_code) {
         FOR_EACH_PROCESS (processes, iterator, process)
             process_drop_older_code(process);
         processes->has_older_code = false;
-    } else if (code_pool_bytes(processes->code) > CODE_BUDGET_BYTES) {
+    } else if (processes->has_refused_code || code_pool_bytes(processes->code) > CODE_BUDGET_BYTES) {
         forget_code(processes);
     }
 }

@@ -177,6 +177,7 @@ int sampler_descriptor(const Sampler *sampler) {
 void sampler_drain(Sampler *sampler) {
     sampler->drained_bytes = 0;
     (void)ring_buffer__consume(sampler->ring);
+    sampler->bpf->bss->ring_shares.round++;
 }
 
 static int open_iterator(const struct bpf_program *program, pid_t pid) {

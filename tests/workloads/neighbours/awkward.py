@@ -1,0 +1,129 @@
+"""Programs that are hard on a profiler: `awkward.py SCENE [ARGUMENT]`. Each ends by itself."""
+
+import ctypes
+import mmap
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import _ctypes
+
+EXECUTABLE = {"flags": mmap.MAP_PRIVATE, "prot": mmap.PROT_READ | mmap.PROT_EXEC}
+
+
+def spin(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+
+
+def link(chain):
+    return chain.pop()(chain)
+
+
+def hold():
+    """Keeps what it has until its input ends."""
+    print("holding", flush=True)
+    sys.stdin.read()
+
+
+def run_named(names, seconds, **changes):
+    """Spins under one new function for each name, and returns their code."""
+    codes = [link.__code__.replace(co_name=name, co_qualname=name, **changes) for name in names]
+    link([lambda _: spin(seconds)] + [type(link)(code, {}) for code in codes])
+    return codes
+
+
+def neighbour():
+    """For each line of input: a new function, and a library that nobody has seen."""
+    print("ready", flush=True)
+    for line in sys.stdin:
+        with tempfile.NamedTemporaryFile(suffix=".so") as copy, open(_ctypes.__file__, "rb") as original:
+            copy.write(original.read())
+            ctypes.CDLL(copy.name)
+        run_named([line.strip()], 0.04)
+        print("done", flush=True)
+
+
+def many_names():
+    for batch in range(1000):
+        run_named([f"made_{batch}_{number}" for number in range(1000)], 0.001)
+
+
+def large_code(table_bytes):
+    """Code whose descriptions are larger than the ring, and together larger than the daemon's pool."""
+    table = link.__code__.co_linetable.ljust(int(table_bytes), b"\x80")
+    kept = [
+        run_named([f"{batch}_{number}".ljust(4000) for number in range(1000)], 0.1, co_linetable=table)
+        for batch in range(6)
+    ]
+    hold()
+    return kept
+
+
+def fill_ring():
+    run_named([str(number).ljust(4000) for number in range(1000)], 0.02)
+
+
+def forks():
+    for _ in range(300):
+        if not (child := os.fork()):
+            spin(0.001)
+            os._exit(0)
+        subprocess.run(["true"], check=True)
+        os.waitpid(child, 0)
+
+
+def mappings():
+    with open(_ctypes.__file__, "rb") as library:
+        kept = [mmap.mmap(library.fileno(), 4096, **EXECUTABLE) for _ in range(900)]
+        for number in range(50000):
+            kept[number % len(kept)] = mmap.mmap(library.fileno(), 4096 << number % 3, **EXECUTABLE)
+
+
+def map_large_files(count):
+    libc = ctypes.CDLL(None)
+    for _ in range(count):
+        file = os.memfd_create("large")
+        os.ftruncate(file, 2 << 20)
+        libc.mmap(None, 4096, EXECUTABLE["prot"], EXECUTABLE["flags"], file, 0)
+        os.close(file)
+
+
+def large_files():
+    """More than the daemon has room for, and all of them stay mapped."""
+    waiting, _ = os.pipe()
+    for _ in range(18):
+        mapped, done = os.pipe()
+        if not os.fork():
+            map_large_files(1000)
+            spin(0.02)
+            os.close(done)
+            os.read(waiting, 1)
+        os.close(done)
+        os.read(mapped, 1)
+    hold()
+
+
+def bent_chain(target):
+    """Points this frame's link to its caller at itself, or at garbage, while it spins. Needs 3.11 or later."""
+    words = ctypes.POINTER(ctypes.c_size_t)
+    frame, caller = (ctypes.cast(id(each), words)[3] for each in (sys._getframe(), sys._getframe(1)))
+    fields = ctypes.cast(frame, words)
+    [previous] = [index for index in range(7) if fields[index] == caller]
+    noise = ctypes.create_string_buffer(os.urandom(1 << 16))
+    fields[previous] = {"loop": frame, "unmapped": 0x1008, "noise": ctypes.addressof(noise) + 8192}[target]
+    spin(0.1)
+    fields[previous] = caller
+
+
+def hanging_file(path):
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 4096, **EXECUTABLE):
+        spin(0.1)
+        hold()
+
+
+sys.setrecursionlimit(2000)
+globals()[sys.argv[1]](*sys.argv[2:])
