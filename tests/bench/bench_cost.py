@@ -23,9 +23,9 @@ def steady_cost(profiler, seconds):
 
 def daemon_cost(daemon):
     with daemon:
-        cost = steady_cost(daemon, SECONDS)
-        wait_until(lambda: daemon.collected(targets.MARK), f"Python stacks from {daemon.name}")
-    return cost
+        # By then it has read the interpreter's symbols or unwind tables, which it does only once.
+        wait_until(lambda: daemon.collected(targets.MARK), f"Python stacks from {daemon.name}", timeout=120)
+        return steady_cost(daemon, SECONDS)
 
 
 def compare(start_target, peers=ATTACHING_PEERS):

@@ -72,6 +72,7 @@ def bench_busy():
 
 def cost_per_sample(sandbox, frequency_hz):
     with Smolder(sandbox, frequency_hz) as daemon:
+        wait_until(lambda: daemon.collected(targets.MARK), "Python stacks")
         time.sleep(1)
         counts = []
 
