@@ -51,6 +51,7 @@ def bench_queries():
         show("The store", daemon.store_bytes / 2**20, "MiB")
         flame = [BUILD / "smolder", "--socket", daemon.socket, "flame", "-o", daemon.directory / "flame.svg"]
         for label, target in (("service", ["--service", "shop"]), ("one worker", [5_000_000])):
-            hour, week = (1000 * time_command(*flame, *target, "--since", since).seconds for since in ("1h", "7d"))
+            hour = 1000 * time_command(*flame, *target, "--since", "1h").seconds
+            week = 1000 * time_command(*flame, *target, "--since", "7d").seconds
             show(f"1 hour, {label}", hour, "ms")
             show(f"7 days, {label}", week, "ms", verdict(week <= 5 * hour, "at most 5 x the hour"))

@@ -21,6 +21,7 @@ typedef struct {
 } Fixture;
 
 static void set_up(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
+    g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
     /* In memory, since thousands of windows are each synced. */
     fixture->directory = g_mkdtemp(g_strdup("/dev/shm/smolder-history-XXXXXX"));
     fixture->store = g_build_filename(fixture->directory, "history.db", NULL);
@@ -479,13 +480,13 @@ static void test_thread_churn(Fixture *fixture, G_GNUC_UNUSED gconstpointer unus
     g_assert_cmpint(stored_number(fixture, "SELECT sum(charged_bytes) FROM blocks"), <, 50000);
 }
 
-static gboolean is_never_fatal(G_GNUC_UNUSED const char *domain, G_GNUC_UNUSED GLogLevelFlags level,
-                               G_GNUC_UNUSED const char *message, G_GNUC_UNUSED gpointer unused) {
-    return FALSE;
+/* Until the next test. */
+static void allow_warnings(void) {
+    g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL);
 }
 
 static void test_damage(Fixture *fixture, gconstpointer sql) {
-    g_test_log_set_fatal_handler(is_never_fatal, NULL);
+    allow_warnings();
     Host *host = fixture->host;
     ProcessInfo *process = host_spawn(host, 10, "api", 1000, NULL);
     burn(host, process, "before", 1);
@@ -510,7 +511,7 @@ static void test_damage(Fixture *fixture, gconstpointer sql) {
 }
 
 static void test_unwritable(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
-    g_test_log_set_fatal_handler(is_never_fatal, NULL);
+    allow_warnings();
     Host *host = fixture->host;
     ProcessInfo *process = host_spawn(host, 10, "api", 1000, NULL);
     burn(host, process, "before", 1);
