@@ -11,7 +11,7 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool) \
 PKG_CONFIG ?= pkg-config
 
 DAEMON_PACKAGES := glib-2.0 jansson libbpf libelf libdw libsystemd sqlite3 libzstd zlib liblzma
-CLIENT_PACKAGES := glib-2.0 jansson zlib ncursesw libmicrohttpd libcurl
+CLIENT_PACKAGES := glib-2.0 jansson zlib ncursesw libmicrohttpd libcurl sqlite3
 DAEMON_LIBS = $(shell $(PKG_CONFIG) --libs $(DAEMON_PACKAGES)) -liberty -lm
 CLIENT_LIBS = $(shell $(PKG_CONFIG) --libs $(CLIENT_PACKAGES)) -lm
 
@@ -27,7 +27,8 @@ LINK = $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed -o $@ $^
 
 objects_of = $(patsubst %.c,$(BUILD)/objects/%.o,$(filter-out $(1)/main.c,$(wildcard $(1)/*.c $(1)/*/*.c)))
 DAEMON_OBJECTS := $(call objects_of,daemon)
-CLIENT_OBJECTS := $(call objects_of,client)
+FORWARD_OBJECT := $(BUILD)/objects/client/forward.o
+CLIENT_OBJECTS := $(filter-out $(FORWARD_OBJECT),$(call objects_of,client))
 
 # Prints a short line in place of the command; `make V=1` prints the command.
 show = $(if $(V),,@printf '  %-6s %s\n' $(1) $@;) mkdir -p $(@D);
@@ -49,7 +50,11 @@ include $(wildcard bpf/*.mk client/*.mk packaging/*.mk tests/*.mk)
 $(BUILD)/smolderd: $(BUILD)/objects/daemon/main.o $(BUILD)/daemon.a
 	$(call show,LINK) $(LINK) $(DAEMON_LIBS)
 
-$(BUILD)/smolder: $(BUILD)/objects/client/main.o $(BUILD)/client.a
+# forward.o stands in for the network commands, so the linker leaves them and their libraries out of smolder.
+$(BUILD)/smolder: $(BUILD)/objects/client/main.o $(FORWARD_OBJECT) $(BUILD)/client.a | $(BUILD)/smolder-network
+	$(call show,LINK) $(LINK) $(CLIENT_LIBS)
+
+$(BUILD)/smolder-network: $(BUILD)/objects/client/main.o $(BUILD)/client.a
 	$(call show,LINK) $(LINK) $(CLIENT_LIBS)
 
 $(BUILD)/daemon.a: $(DAEMON_OBJECTS)

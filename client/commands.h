@@ -23,9 +23,15 @@
     X(doctor) \
     \
     /* Feed a fleet. */ \
+    X(serve) X(push) \
     \
     /* End. */
 // clang-format on
+
+/* The commands that use the network run in a second program, and both list them; see client/forward.c. */
+#define WEB_SUMMARY "Explore the history or a saved profile in a browser"
+#define SERVE_SUMMARY "Offer metrics to Prometheus, and profiles to pprof scrapers"
+#define PUSH_SUMMARY "Send the history to Grafana Pyroscope as it grows"
 
 #define DECLARE_COMMAND(name) extern const Command name##_command;
 FOR_EACH_COMMAND(DECLARE_COMMAND)

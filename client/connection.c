@@ -15,12 +15,19 @@ struct Connection {
 };
 
 Connection *connection_new(const char *socket_path, GError **error) {
+    return connection_new_impatient(socket_path, 0, error);
+}
+
+Connection *connection_new_impatient(const char *socket_path, int seconds, GError **error) {
     const char *path = socket_path ? socket_path : DEFAULT_SOCKET_PATH;
     struct sockaddr_un address;
     if (!socket_address(path, &address, error))
         return NULL;
     g_auto(Descriptor) descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (descriptor < 0 || connect(descriptor, (struct sockaddr *)&address, sizeof address) < 0) {
+    const struct timeval patience = {.tv_sec = seconds};
+    if (descriptor < 0 || setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) < 0 ||
+        setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 ||
+        connect(descriptor, (struct sockaddr *)&address, sizeof address) < 0) {
         if (errno == ENOENT || errno == ECONNREFUSED)
             (void)fail(error, ERROR_NO_DAEMON,
                        "no daemon listens on %s: start it with `sudo systemctl start smolder`, "
@@ -73,6 +80,8 @@ static bool read_line(Connection *connection, GString *line, GError **error) {
         }
         if (count == 0 || (count < 0 && errno == ECONNRESET))
             return fail(error, ERROR_NO_DAEMON, "the daemon closed the connection");
+        if (count < 0 && errno == EAGAIN)
+            return fail(error, ERROR_NO_DAEMON, "the daemon does not answer");
         if (count < 0)
             return fail_errno(error, "cannot read from the daemon");
         g_string_truncate(line, length + count);

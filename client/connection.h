@@ -9,6 +9,8 @@ typedef struct Connection Connection;
 
 /* `socket_path` may be NULL for the packaged default. Fails with ERROR_NO_DAEMON if nothing listens there. */
 Connection *connection_new(const char *socket_path, GError **error);
+/* The same, for a daemon that may hang: it counts as down after `seconds` without progress. */
+Connection *connection_new_impatient(const char *socket_path, int seconds, GError **error);
 void connection_free(Connection *connection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_free)
 

@@ -179,6 +179,21 @@ json_t *query_ask(Connection *connection, json_t *request, Profile *profile, GEr
     }
 }
 
+json_t *query_window(Connection *connection, const char *reader, int64_t cursor, int64_t since_us, bool merge,
+                     Profile *profile, GError **error) {
+    json_t *request = query_request("window", NULL);
+    json_object_update_new(request,
+                           json_pack("{s:s*, s:I, s:I, s:b}", "reader", reader, "after", (json_int_t)cursor,
+                                     "since_us", (json_int_t)since_us, "merge", merge));
+    return query_ask(connection, request, profile, error);
+}
+
+bool query_close_window(Connection *connection, int64_t *time_us, GError **error) {
+    g_autoptr(json_t) reply = connection_ask(connection, query_request("close_window", NULL), error);
+    *time_us = json_integer_value(json_object_get(reply, "time_us"));
+    return reply != NULL;
+}
+
 void query_print_warning(const json_t *reply) {
     const char *warning = json_string_value(json_object_get(reply, "warning"));
     g_autofree char *text = warning ? text_printable(warning, strlen(warning)) : NULL;

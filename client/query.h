@@ -24,5 +24,13 @@ json_t *query_ask(Connection *connection, json_t *request, Profile *profile, GEr
 /* The selected history, with every frame. `by_thread` keeps threads apart. */
 Profile *query_profile(Connection *connection, const Selector *selector, bool by_thread, GError **error);
 
+/* Adds the stored window after `cursor` to `profile`, or with `merge` all of them, leaving out those that
+ * ended before `since_us`. `reader` may be NULL. Returns the reply's last part. */
+json_t *query_window(Connection *connection, const char *reader, int64_t cursor, int64_t since_us, bool merge,
+                     Profile *profile, GError **error);
+
+/* Ends the open window, and gives the time at which it ended. */
+bool query_close_window(Connection *connection, int64_t *time_us, GError **error);
+
 /* Tells the user if the reply says that part of the history is missing. */
 void query_print_warning(const json_t *reply);

@@ -6,6 +6,8 @@ SYSCONFDIR ?= /etc
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 
 UNITS := $(wildcard packaging/*/*.service packaging/*/*.socket)
+# smolder looks for its second program there, from where it is itself.
+LIBEXEC := $(DESTDIR)$(abspath $(BINDIR)/../libexec/smolder)
 CONFIG := $(DESTDIR)$(SYSCONFDIR)/smolder/smolderd.conf
 SYSUSERS := $(DESTDIR)$(PREFIX)/lib/sysusers.d/smolder.conf
 BASH_COMPLETIONS := $(DESTDIR)$(DATADIR)/bash-completion/completions
@@ -17,6 +19,7 @@ ZSH_COMPLETIONS ?= $(DATADIR)/zsh/site-functions
 install: $(if $(DESTDIR),,packages-install)
 	+@$(BUILD_NOW) all $(BUILD)/man
 	install -D -t $(DESTDIR)$(BINDIR) $(BUILD)/smolder $(BUILD)/smolderd
+	install -D -t $(LIBEXEC) $(BUILD)/smolder-network
 	install -D -m 644 -t $(DESTDIR)$(UNITDIR) $(UNITS)
 	sed -i 's|/usr/bin/smolder|$(BINDIR)/smolder|; s|/etc/smolder|$(SYSCONFDIR)/smolder|' \
 		$(addprefix $(DESTDIR)$(UNITDIR)/,$(notdir $(UNITS)))
@@ -25,6 +28,7 @@ install: $(if $(DESTDIR),,packages-install)
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/man/man1 $(BUILD)/man/man1/*
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/man/man8 $(BUILD)/man/man8/*
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/smolder $(wildcard README.md docs/*.md)
+	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/smolder/examples packaging/fleet/*
 	install -D -m 644 packaging/completion/smolder.bash $(BASH_COMPLETIONS)/smolder
 	ln -sf smolder $(BASH_COMPLETIONS)/smolderd
 	install -D -m 644 packaging/completion/smolder.zsh $(DESTDIR)$(ZSH_COMPLETIONS)/_smolder
@@ -34,7 +38,7 @@ install: $(if $(DESTDIR),,packages-install)
 
 # Leaves the settings and the history.
 uninstall:
-	rm -rf $(addprefix $(DESTDIR)$(BINDIR)/,smolder smolderd) $(SYSUSERS) $(DESTDIR)$(DATADIR)/doc/smolder \
+	rm -rf $(addprefix $(DESTDIR)$(BINDIR)/,smolder smolderd) $(LIBEXEC) $(SYSUSERS) $(DESTDIR)$(DATADIR)/doc/smolder \
 		$(addprefix $(DESTDIR)$(UNITDIR)/,$(notdir $(UNITS))) $(DESTDIR)$(DATADIR)/man/man[18]/smolder* \
 		$(addprefix $(BASH_COMPLETIONS)/,smolder smolderd) $(DESTDIR)$(ZSH_COMPLETIONS)/_smolder
 

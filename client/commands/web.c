@@ -69,7 +69,7 @@ static bool run_web(Invocation *invocation, GError **error) {
 const Command web_command = {
     .name = "web",
     .arguments = "[TARGET]",
-    .summary = "Explore the history or a saved profile in a browser",
+    .summary = WEB_SUMMARY,
     .examples = "  smolder web\n"
                 "  smolder web --service shop --since 02:30 --until 03:30\n"
                 "  smolder web report.pb.gz --listen 8080",

@@ -70,13 +70,16 @@ static void select_by_cursor(Selection *selection) {
     GArray *windows = selection->filter.windows;
     store_read_windows(
         database,
-        database_query(database, "SELECT previous, id, since_us, until_us FROM windows WHERE id > ? LIMIT ?",
-                       cursor, selection->criteria->paging == NEXT_WINDOW ? 1 : -1),
+        database_query(
+            database,
+            "SELECT previous, id, since_us, until_us FROM windows"
+            " WHERE id >= (SELECT id FROM windows WHERE id > ? AND until_us > ? ORDER BY id) LIMIT ?",
+            cursor, selection->criteria->since_us, selection->criteria->paging == NEXT_WINDOW ? 1 : -1),
         windows);
     if (!windows->len)
         return;
     WindowSpan *first = &g_array_index(windows, WindowSpan, 0);
-    selection->expired = cursor && first->previous > cursor;
+    selection->expired = cursor && !selection->criteria->since_us && first->previous > cursor;
     first->previous = MAX(first->previous, cursor);
     selection->span = (TimeSpan){first->since_us, first[windows->len - 1].until_us};
 }

@@ -41,7 +41,8 @@ static void add_cursor(json_t *reply, const Selection *selection) {
     int64_t cursor =
         windows->len ? g_array_index(windows, WindowSpan, windows->len - 1).id : selection->criteria->cursor;
     json_object_update_new(reply, json_pack("{s:I, s:b, s:b}", "cursor", (json_int_t)cursor, "pending",
-                                            cursor < selection->last_stored, "expired", selection->expired));
+                                            windows->len && cursor < selection->last_stored, "expired",
+                                            selection->expired));
 }
 
 static GString *run_step(Query *query, GError **error) {
