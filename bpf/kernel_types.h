@@ -82,6 +82,10 @@ struct vm_area_struct {
     struct file *vm_file;
 };
 
+struct vm_unmapped_area_info {
+    unsigned long length;
+};
+
 struct maple_tree {
     void *ma_root;
 };

@@ -123,6 +123,21 @@ static __always_inline struct scratch *scratch_of_cpu(void) {
     return scratch_at(SCRATCH_OF_FIRST_CPU + bpf_get_smp_processor_id());
 }
 
+/* For the programs that the timer can interrupt. NULL if one of them is under way on this CPU. */
+static __always_inline struct scratch *claim_scratch(void) {
+    struct scratch *scratch = scratch_of_cpu();
+    if (!scratch || scratch->busy)
+        return 0;
+    *(volatile __u32 *)&scratch->busy = true;
+    asm volatile("" ::: "memory");
+    return scratch;
+}
+
+static __always_inline void release_scratch(struct scratch *scratch) {
+    asm volatile("" ::: "memory");
+    *(volatile __u32 *)&scratch->busy = false;
+}
+
 #define count(counter) __sync_fetch_and_add(&counters.counter, 1)
 
 static __always_inline bool ring_is_filling(void) {

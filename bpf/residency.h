@@ -1,11 +1,17 @@
-/* Turns changes of the kernel's count of resident pages into samples. */
+/* Samples resident memory. The kernel's count says how much, a page fault says where a page was gained, and a
+ * system call says which pages were given back. */
 #pragma once
 
-#include "bpf/maps.h"
+#include "bpf/sample.h"
 
 /* A prime, so that buffers of round sizes do not fall in step with it. */
 #define PAGES_PER_SAMPLE 127
-#define SWAPPED_PAGES 2 /* MM_SWAPENTS: the one kind of four that is not resident. */
+/* More faults than this without a change of the count gained nothing: they copied pages, or read zeros. */
+#define MAX_PRESUMED_PAGES 96
+/* Further than any heap reaches above its break, and short of the mappings above it. */
+#define MAX_HEAP_BYTES (64ULL << 30)
+#define MADV_DONTNEED 4
+#define MADV_REMOVE 9
 
 /* CO-RE follows only indexes that are written as literals. */
 #define COUNTED_PAGES(memory, kind)                                                               \
@@ -13,47 +19,127 @@
          ? BPF_CORE_READ((struct mm_struct___before_6_2 *)(memory), rss_stat.count[kind].counter) \
          : (memory)->rss_stat[kind].count)
 
-static __always_inline __s64 take_whole_samples(__s64 *pages) {
-    __s64 owed = *pages;
-    if (owed < PAGES_PER_SAMPLE)
-        return 0;
-    owed -= (__s64)((__u64)owed % PAGES_PER_SAMPLE);
-    __sync_fetch_and_add(pages, -owed);
-    return owed;
+/* File, anonymous and shared pages. Kind 2 is swapped out. */
+static __always_inline __s64 resident_pages(struct mm_struct *memory) {
+    return COUNTED_PAGES(memory, 0) + COUNTED_PAGES(memory, 1) + COUNTED_PAGES(memory, 3);
 }
 
-/* The count moves in batches, but the hook runs for each change. So a change that does not show is presumed
- * to be one more page, and set right at the next batch: otherwise a slow leak would be charged to whichever
- * line fills the batch. Gains and releases are summed apart for the same reason. */
-static __always_inline void note_count(struct residency *residency, const int kind, __s64 pages) {
-    if (pages == residency->kinds[kind].seen) {
-        __sync_fetch_and_add(&residency->kinds[kind].presumed, 1);
-        __sync_fetch_and_add(&residency->gained, 1);
+/* The count moves in batches. So a fault that does not show in it is presumed to gain one page, and set right
+ * at the next batch: otherwise a slow leak would be charged to whichever line fills the batch. Gains and
+ * releases are summed apart for the same reason. */
+static __always_inline void note_count(struct residency *residency, struct mm_struct *memory, bool is_fault) {
+    __s64 pages = resident_pages(memory);
+    if (residency->generation != controls.memory_generation)
+        *residency = (struct residency){.seen = pages, .generation = controls.memory_generation};
+    if (pages == residency->seen) {
+        if (is_fault && residency->presumed < MAX_PRESUMED_PAGES) {
+            __sync_fetch_and_add(&residency->presumed, 1);
+            __sync_fetch_and_add(&residency->gained, 1);
+        }
         return;
     }
-    __s64 change = pages - __sync_lock_test_and_set(&residency->kinds[kind].seen, pages);
-    __s64 presumed = __sync_lock_test_and_set(&residency->kinds[kind].presumed, 0);
+    __s64 change = pages - __sync_lock_test_and_set(&residency->seen, pages);
+    __s64 presumed = __sync_lock_test_and_set(&residency->presumed, 0);
     if (change >= 0)
         __sync_fetch_and_add(&residency->gained, change - presumed);
     else
         __sync_fetch_and_add(&residency->released, presumed - change);
 }
 
-/* The pages that a sample here would stand for: negative when released, and mostly 0. */
-static __always_inline __s64 pages_to_sample(struct residency *residency, struct mm_struct *memory,
-                                             __u32 kind) {
-    if (residency->generation != controls.memory_generation) {
-        *residency = (struct residency){.generation = controls.memory_generation};
-        residency->kinds[0].seen = COUNTED_PAGES(memory, 0);
-        residency->kinds[1].seen = COUNTED_PAGES(memory, 1);
-        residency->kinds[3].seen = COUNTED_PAGES(memory, 3);
+static __always_inline __s64 take_whole_samples(__s64 *pages) {
+    __s64 owed = *pages;
+    if (owed < PAGES_PER_SAMPLE)
+        return 0;
+    /* A huge page is taken whole, so that none of it is charged to the next sample's address. */
+    if (owed < 2 * PAGES_PER_SAMPLE)
+        owed = PAGES_PER_SAMPLE;
+    __sync_fetch_and_add(pages, -owed);
+    return owed;
+}
+
+static __always_inline void sample_pages(struct scratch *scratch, struct task_struct *task, __s64 pages,
+                                         __u64 address) {
+    __u64 now_ns = pages ? bpf_ktime_get_boot_ns() : 0;
+    struct process_state *process = pages ? admit(scratch, task, now_ns, 0) : 0;
+    if (!process)
+        return;
+    struct sample_record *sample = begin_sample(scratch, task, process, now_ns);
+    sample->source = FROM_MEMORY;
+    sample->value = pages * controls.page_bytes;
+    sample->address = address;
+    send_sample(scratch, add_user_stacks(scratch, task, process));
+}
+
+static __always_inline bool is_watched(const struct process_state *process, struct task_struct *task) {
+    return process && process->recordings & controls.memory_recordings &&
+           process->image == task->self_exec_id && !(task->flags & PF_EXITING);
+}
+
+static __always_inline void take_page_fault(struct scratch *scratch, struct task_struct *task,
+                                            __u64 address) {
+    /* A new process cannot wait for the timer to find it: it can fill any amount of memory before that. */
+    struct process_state *process = find_process(task->tgid);
+    if (!process || process->image != task->self_exec_id)
+        process = admit(scratch, task, bpf_ktime_get_boot_ns(), 0);
+    if (!is_watched(process, task))
+        return;
+    note_count(&process->residency, task->mm, true);
+    process->residency.last_range = 0;
+    sample_pages(scratch, task, take_whole_samples(&process->residency.gained), address);
+}
+
+/* The count changes several times in one call, and one record is enough. */
+static __always_inline void send_range(struct process_state *process, struct task_struct *task, __u64 start,
+                                       __u64 end, __u64 moved_into) {
+    __u64 hash = mix(mix(mix(0, start), end), moved_into);
+    if (start >= end || process->residency.last_range == hash)
+        return;
+    process->residency.last_range = hash;
+    struct range_record record = {
+        {RECORD_RANGE, task->tgid, bpf_ktime_get_boot_ns()}, start, end, moved_into, process->recordings};
+    if (!send(&record, sizeof record, false)) {
+        count(taken);
+        count(lost_to_full_ring);
     }
-    if (kind == 0)
-        note_count(residency, 0, COUNTED_PAGES(memory, 0));
-    else if (kind == 1)
-        note_count(residency, 1, COUNTED_PAGES(memory, 1));
-    else if (kind != SWAPPED_PAGES)
-        note_count(residency, 3, COUNTED_PAGES(memory, 3));
-    __s64 released = take_whole_samples(&residency->released);
-    return released ? -released : take_whole_samples(&residency->gained);
+}
+
+static __always_inline bool is_memory_call(__s32 number) {
+    return number == CALL_MUNMAP || number == CALL_MADVISE || number == CALL_BRK || number == CALL_MREMAP ||
+           number == CALL_MMAP;
+}
+
+static __always_inline void take_memory_call(struct scratch *scratch, struct task_struct *task,
+                                             const struct system_call *call) {
+    struct process_state *process = find_process(task->tgid);
+    if (!is_watched(process, task))
+        return;
+    __u64 start = call->arguments[0], end = start + call->arguments[1], third = call->arguments[2];
+    if (call->number == CALL_BRK)
+        end = start + MAX_HEAP_BYTES;
+    else if (call->number == CALL_MREMAP)
+        start += third; /* What lies past the new size. */
+    else if (call->number == CALL_MMAP ||
+             (call->number == CALL_MADVISE && third != MADV_DONTNEED && third != MADV_REMOVE))
+        end = start;
+    send_range(process, task, start, end, 0);
+
+    /* These calls gain pages only when asked to fill a mapping at once. */
+    struct residency *residency = &process->residency;
+    note_count(residency, task->mm, false);
+    __s64 pages = -take_whole_samples(&residency->released);
+    if (!pages && start == end)
+        pages = take_whole_samples(&residency->gained);
+    sample_pages(scratch, task, pages, start ? start : residency->last_mapping);
+}
+
+/* The kernel may go on to align the mapping within `room`. The end of the padding lies inside it either way.
+ */
+static __always_inline void take_new_mapping(struct process_state *process, struct task_struct *task,
+                                             __u64 address, __u64 room) {
+    struct system_call call = system_call_of(task);
+    bool is_move = call.number == CALL_MREMAP;
+    __u64 inside = address + room - (is_move ? call.arguments[2] : call.arguments[1]);
+    process->residency.last_mapping = inside;
+    if (is_move)
+        send_range(process, task, call.arguments[0], call.arguments[0] + call.arguments[1], inside);
 }

@@ -11,7 +11,7 @@ static __always_inline bool read_memory(const struct walker *walker, void *to, _
 }
 
 SEC("perf_event")
-int on_timer(struct timer_context *context) {
+int on_timer(struct event_context *context) {
     struct scratch *scratch = scratch_of_cpu();
     struct task_struct *task = bpf_get_current_task_btf();
     if (!scratch || !task->mm)
@@ -45,37 +45,27 @@ int on_timer(struct timer_context *context) {
     return 0;
 }
 
-static __always_inline void sample_memory(struct scratch *scratch, struct task_struct *task, __u32 kind) {
-    /* A new process cannot wait for the timer to find it: it can fill any amount of memory before that. */
-    struct process_state *process = find_process(task->tgid);
-    if (!process || process->image != task->self_exec_id)
-        process = admit(scratch, task, bpf_ktime_get_boot_ns(), 0);
-    if (!process || !(process->recordings & controls.memory_recordings))
-        return;
-    __s64 pages = pages_to_sample(&process->residency, task->mm, kind);
-    if (!pages)
-        return;
-    __u64 now_ns = bpf_ktime_get_boot_ns();
-    process = admit(scratch, task, now_ns, 0);
-    if (!process)
-        return;
-    struct sample_record *sample = begin_sample(scratch, task, process, now_ns);
-    sample->source = FROM_MEMORY;
-    sample->value = pages * controls.page_bytes;
-    send_sample(scratch, add_user_stacks(scratch, task, process));
+/* These two are attached only while a recording wants them. */
+SEC("perf_event")
+int on_page_fault(struct event_context *context) {
+    struct scratch *scratch = claim_scratch();
+    if (scratch) {
+        take_page_fault(scratch, bpf_get_current_task_btf(), context->fault_address);
+        release_scratch(scratch);
+    }
+    return 0;
 }
 
-/* Attached only while a recording wants it. A change that it skips shows in the count at the next. */
 SEC("tp_btf/rss_stat")
 int on_resident_change(__u64 *arguments) {
     struct task_struct *task = bpf_get_current_task_btf();
-    struct scratch *scratch = scratch_of_cpu();
-    if (!scratch || scratch->busy || (__u64)task->mm != arguments[0] || task->flags & PF_EXITING)
-        return 0;
-    /* The kernel keeps this program from nesting in itself, but not the timer from interrupting it. */
-    *(volatile __u32 *)&scratch->busy = true;
-    sample_memory(scratch, task, arguments[1]);
-    *(volatile __u32 *)&scratch->busy = false;
+    struct system_call call = system_call_of(task);
+    struct scratch *scratch =
+        is_memory_call(call.number) && (__u64)task->mm == arguments[0] ? claim_scratch() : 0;
+    if (scratch) {
+        take_memory_call(scratch, task, &call);
+        release_scratch(scratch);
+    }
     return 0;
 }
 
@@ -90,12 +80,14 @@ int on_cpu_change(void *context) {
 
 /* Runs before a new mapping is placed, which for a library is after the one that it replaces has gone. */
 SEC("tp_btf/vm_unmapped_area")
-int on_new_mapping(void *context) {
+int on_new_mapping(__u64 *arguments) {
     struct task_struct *task = bpf_get_current_task_btf();
     struct process_state *process = find_process(task->tgid);
-    (void)context;
-    if (process)
-        note_executable_pages(process, task->mm->exec_vm);
+    if (!process)
+        return 0;
+    note_executable_pages(process, task->mm->exec_vm);
+    if (process->recordings & controls.memory_recordings)
+        take_new_mapping(process, task, arguments[0], ((struct vm_unmapped_area_info *)arguments[1])->length);
     return 0;
 }
 

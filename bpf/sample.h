@@ -62,7 +62,8 @@ static __always_inline struct sample_record *begin_sample(struct scratch *scratc
     sample->recordings = process->recordings;
     sample->flags = process->unmapped ? TAKEN_REMAPPED : 0;
     sample->thread_started_ns = task->start_boottime;
-    sample->thread_ident = sample->stack_bytes = sample->kernel_frames = sample->python_frames = 0;
+    sample->address = sample->thread_ident = sample->stack_bytes = sample->kernel_frames =
+        sample->python_frames = 0;
     __builtin_memcpy(sample->thread_name, task->comm, sizeof sample->thread_name);
     return sample;
 }

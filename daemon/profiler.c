@@ -92,6 +92,8 @@ static void take_record(void *self, const struct record_header *record, size_t b
         processes_take_code(processes, (const struct code_record *)record, bytes);
     else if (record->type == RECORD_EXIT)
         processes_take_exit(processes, record);
+    else if (record->type == RECORD_RANGE)
+        recordings_take_range(profiler->recordings, (const struct range_record *)record);
     else if (record->type == RECORD_CPU_CHANGE)
         profiler->cpus_changed = true;
     else if (processes_take_record(processes, (const struct process_record *)record, bytes))
@@ -149,7 +151,7 @@ static int on_ring(G_GNUC_UNUSED sd_event_source *source, G_GNUC_UNUSED int desc
 static int on_tick(G_GNUC_UNUSED sd_event_source *source, G_GNUC_UNUSED uint64_t now_us, void *self) {
     Profiler *profiler = self;
     g_autoptr(GError) error = NULL;
-    if (profiler->cpus_changed && !timers_reopen(sampler_timers(profiler->workshop.sampler), &error))
+    if (profiler->cpus_changed && !cpu_events_reopen(sampler_timers(profiler->workshop.sampler), &error))
         g_warning("%s", error->message);
     profiler->cpus_changed = error != NULL;
     if (++profiler->ticks_since_trim == TICKS_PER_TRIM) {
@@ -275,8 +277,8 @@ json_t *profiler_status(Profiler *profiler) {
     json_int_t in_flight = (json_int_t)counters.taken + profiler->newcomer_ticks - taken;
     return json_pack("{si sI si s{sI sI sI s{sI sI sI sI}} s{sI sI sI sI} s{sI sI}}", "frequency_hz",
                      profiler->frequency_hz, "period_ns", period_of(profiler->frequency_hz), "cpus",
-                     timers_count(sampler_timers(sampler)), "samples", "taken", taken, "in_flight", in_flight,
-                     "kept", profiler->kept, "lost", "ring_full", counters.lost_to_full_ring,
+                     cpu_events_count(sampler_timers(sampler)), "samples", "taken", taken, "in_flight",
+                     in_flight, "kept", profiler->kept, "lost", "ring_full", counters.lost_to_full_ring,
                      "too_many_processes", counters.lost_to_full_table, "interrupted_itself",
                      counters.lost_to_nesting, "left_out", profiler->left_out, "stacks", "python",
                      stacks->python, "python_whole", stacks->python_whole, "native", stacks->native,

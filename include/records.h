@@ -24,6 +24,7 @@ enum record_type {
     RECORD_EXIT,
     RECORD_CODE,
     RECORD_SAMPLE,
+    RECORD_RANGE,
     RECORD_CPU_CHANGE
 };
 
@@ -141,6 +142,7 @@ enum {
 struct sample_record {
     struct record_header header;
     __s64 value;        /* The tick's nanoseconds, bytes gained, or a listed thread's CPU time so far. */
+    __u64 address;      /* Of a page that was gained. */
     __u64 thread_ident; /* What threading.get_ident() gives, or 0 if no Python code is under way. */
     __u64 thread_started_ns;
     __u32 thread_id;
@@ -153,6 +155,14 @@ struct sample_record {
     __u8 data[]; /* Kernel addresses, the C stack, Python frames. Frames are innermost first. */
 };
 
+/* Pages that a process gave back or moved, during a memory recording. */
+struct range_record {
+    struct record_header header;
+    __u64 start, end;
+    __u64 moved_into; /* Some address in their new mapping; 0 if they were given back. */
+    __u64 recordings;
+};
+
 /* The daemon's word on a file. */
 struct file_verdict {
     __u32 is_open; /* The daemon needs no wake-up to get hold of it. */
@@ -162,10 +172,10 @@ struct file_verdict {
 
 /* Follows the kernel's count of a process's resident pages, while a recording asks for it. */
 struct residency {
-    struct {
-        __s64 seen, presumed;
-    } kinds[4];
+    __s64 seen, presumed;
     __s64 gained, released; /* Pages that no sample stands for yet. */
+    __u64 last_range;       /* Hash of the one last sent, until the next fault. */
+    __u64 last_mapping;     /* An address in the newest. */
     __u64 generation;
 };
 

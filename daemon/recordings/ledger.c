@@ -1,35 +1,39 @@
 /* Tells memory that a process kept from memory that it gave back. */
 #include "daemon/recordings/ledger.h"
 
+#include "daemon/clock.h"
 #include "daemon/recordings/thread_state.h"
 
 #include <xxhash.h>
 
 #define MAX_SITES 16384
-/* Older runs are as good as kept, and the search for a match stays short. */
-#define MAX_RUNS 4096
-/* Each end of a gain and of its release is rounded to a sample of about this size. */
-#define ROUNDING_BYTES (INT64_C(1) << 20)
+/* Stands for 128 GiB or more. Further gains count as kept. */
+#define MAX_GAINS (1 << 18)
+/* A program that gains this much after a release, or runs this long, was not clearing up at its end. */
+#define GOING_ON_BYTES (INT64_C(2) << 20)
+#define GOING_ON_NS NS_PER_SECOND
 
-/* A stack at which memory was gained or released. */
+/* A stack at which memory was gained. */
 typedef struct {
     uint64_t hash;
     Sample *sample;
     int64_t gains, gained_bytes, returned_bytes;
-    bool has_released; /* And the program went on, so that was no clearing up at its end. */
 } Site;
 
-/* Consecutive gains, or releases, at one site. */
 typedef struct {
+    uint64_t address;
     Site *site;
     int64_t bytes;
-} Run;
+    /* Once it has been given back: when, and how much the process had gained by then. */
+    int64_t time_ns, total_bytes;
+} Gain;
 
 struct Ledger {
     const SampleSink *sink;
     GHashTable *sites; /* Hash -> Site */
-    GArray *gains;     /* Run: not yet matched, the oldest first. */
-    GArray *releases;  /* Run: since the last gain. */
+    GTree *resident;   /* A set of Gain, by address. */
+    GQueue given_back; /* Gain: lately, the oldest first. */
+    int64_t total_bytes;
 };
 
 static void free_site(gpointer site) {
@@ -37,58 +41,55 @@ static void free_site(gpointer site) {
     g_free(site);
 }
 
+/* A gain without a site comes before all others at its address, and serves to search. */
+static gint compare_gains(gconstpointer one, gconstpointer other, G_GNUC_UNUSED gpointer unused) {
+    const Gain *left = one, *right = other;
+    if (left->address != right->address)
+        return left->address < right->address ? -1 : 1;
+    uintptr_t first = left->site ? (uintptr_t)left : 0, second = right->site ? (uintptr_t)right : 0;
+    return (first > second) - (first < second);
+}
+
 Ledger *ledger_new(const SampleSink *sink) {
     Ledger *ledger = g_new(Ledger, 1);
-    *ledger = (Ledger){sink, g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_site),
-                       g_array_new(FALSE, FALSE, sizeof(Run)), g_array_new(FALSE, FALSE, sizeof(Run))};
+    *ledger = (Ledger){.sink = sink,
+                       .sites = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_site),
+                       .resident = g_tree_new_full(compare_gains, NULL, g_free, NULL)};
     return ledger;
 }
 
 void ledger_free(Ledger *ledger) {
+    g_tree_unref(ledger->resident);
+    g_queue_clear_full(&ledger->given_back, g_free);
     g_hash_table_unref(ledger->sites);
-    g_array_unref(ledger->gains);
-    g_array_unref(ledger->releases);
     g_free(ledger);
 }
 
-/* The newest run of about this size; else the newest that is larger; else the largest. */
-static guint best_match(const GArray *gains, int64_t bytes) {
-    guint larger = G_MAXUINT, largest = gains->len - 1;
-    for (guint i = gains->len; i-- > 0;) {
-        int64_t gained = g_array_index(gains, Run, i).bytes;
-        if (ABS(gained - bytes) <= MIN(ROUNDING_BYTES + bytes / 16, bytes / 2))
-            return i;
-        if (gained > bytes && larger == G_MAXUINT)
-            larger = i;
-        if (gained > g_array_index(gains, Run, largest).bytes)
-            largest = i;
-    }
-    return larger != G_MAXUINT ? larger : largest;
+static void count_returns(Ledger *ledger, int64_t now_ns) {
+    for (Gain *gain;
+         (gain = g_queue_peek_head(&ledger->given_back)) &&
+         (ledger->total_bytes - gain->total_bytes >= GOING_ON_BYTES || now_ns - gain->time_ns >= GOING_ON_NS);
+         g_free(g_queue_pop_head(&ledger->given_back)))
+        gain->site->returned_bytes += gain->bytes;
 }
 
-static void match_release(Ledger *ledger, int64_t bytes) {
-    while (bytes > 0 && ledger->gains->len) {
-        guint index = best_match(ledger->gains, bytes);
-        Run *run = &g_array_index(ledger->gains, Run, index);
-        /* A rounding error stays with the site, where it averages out, rather than eat another site's gain.
-         */
-        int64_t returned = bytes - run->bytes <= ROUNDING_BYTES ? bytes : run->bytes;
-        run->site->returned_bytes += returned;
-        run->bytes -= returned;
-        bytes -= returned;
-        if (run->bytes <= 0)
-            g_array_remove_index(ledger->gains, index);
+void ledger_unmap(Ledger *ledger, const struct range_record *range) {
+    count_returns(ledger, (int64_t)range->header.time_ns);
+    if (range->moved_into >= range->start && range->moved_into < range->end)
+        return;
+    for (GTreeNode *node; (node = g_tree_lower_bound(ledger->resident, &(Gain){.address = range->start}));) {
+        Gain *gain = g_tree_node_key(node);
+        if (gain->address >= range->end)
+            break;
+        g_tree_steal(ledger->resident, gain);
+        gain->address = range->moved_into;
+        gain->time_ns = (int64_t)range->header.time_ns;
+        gain->total_bytes = ledger->total_bytes;
+        if (range->moved_into)
+            g_tree_insert(ledger->resident, gain, NULL);
+        else
+            g_queue_push_tail(&ledger->given_back, gain);
     }
-}
-
-static void match_releases(Ledger *ledger, bool is_exit) {
-    for (guint i = 0; i < ledger->releases->len; i++) {
-        Run *release = &g_array_index(ledger->releases, Run, i);
-        if (!is_exit || release->site->has_released)
-            match_release(ledger, release->bytes);
-        release->site->has_released |= !is_exit;
-    }
-    g_array_set_size(ledger->releases, 0);
 }
 
 /* One sample for each that was taken, so that counts still say how sure a figure is. */
@@ -103,15 +104,17 @@ static void emit_share(const Ledger *ledger, const Site *site, int64_t bytes, Sa
 }
 
 void ledger_settle(Ledger *ledger, bool is_exit) {
-    match_releases(ledger, is_exit);
+    /* A site that has been giving back what it gains is not clearing up, even at the end. */
+    for (Gain *gain; (gain = g_queue_pop_head(&ledger->given_back)); g_free(gain))
+        if (!is_exit || 2 * gain->site->returned_bytes >= gain->site->gained_bytes)
+            gain->site->returned_bytes += gain->bytes;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, ledger->sites);
     for (Site *site; g_hash_table_iter_next(&iterator, NULL, (gpointer *)&site);) {
-        int64_t returned = MIN(site->returned_bytes, site->gained_bytes);
-        emit_share(ledger, site, site->gained_bytes - returned, 0);
-        emit_share(ledger, site, returned, SAMPLE_TRANSIENT);
+        emit_share(ledger, site, site->gained_bytes - site->returned_bytes, 0);
+        emit_share(ledger, site, site->returned_bytes, SAMPLE_TRANSIENT);
     }
-    g_array_set_size(ledger->gains, 0);
+    g_tree_remove_all(ledger->resident);
     g_hash_table_remove_all(ledger->sites);
 }
 
@@ -126,30 +129,14 @@ static Site *find_site(Ledger *ledger, const Sample *sample) {
     return site;
 }
 
-static void extend_runs(GArray *runs, Site *site, int64_t bytes) {
-    if (runs->len && g_array_index(runs, Run, runs->len - 1).site == site) {
-        g_array_index(runs, Run, runs->len - 1).bytes += bytes;
-        return;
-    }
-    if (runs->len == MAX_RUNS)
-        g_array_remove_range(runs, 0, MAX_RUNS / 2);
-    g_array_append_val(runs, ((Run){site, bytes}));
-}
-
-void ledger_add(Ledger *ledger, const Sample *sample) {
+void ledger_gain(Ledger *ledger, const Sample *sample, uint64_t address) {
     if (g_hash_table_size(ledger->sites) == MAX_SITES)
         ledger_settle(ledger, false);
-    Site *site = find_site(ledger, sample);
-    if (sample->value < 0) {
-        extend_runs(ledger->releases, site, -sample->value);
-        Sample release = *sample;
-        release.value = -sample->value;
-        release.flags |= SAMPLE_RELEASED;
-        ledger->sink->add_sample(ledger->sink->self, &release);
-        return;
-    }
-    match_releases(ledger, false);
-    site->gains++;
-    site->gained_bytes += sample->value;
-    extend_runs(ledger->gains, site, sample->value);
+    Gain gain = {.address = address, .site = find_site(ledger, sample), .bytes = sample->value};
+    gain.site->gains++;
+    gain.site->gained_bytes += gain.bytes;
+    ledger->total_bytes += gain.bytes;
+    if (g_tree_nnodes(ledger->resident) < MAX_GAINS)
+        g_tree_insert(ledger->resident, g_memdup2(&gain, sizeof gain), NULL);
+    count_returns(ledger, sample->time_ns);
 }

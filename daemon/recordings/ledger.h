@@ -1,17 +1,16 @@
-/* Tells memory that a process kept from memory that it gave back. The kernel says how much is released and
- * where, but not who gained it, so a release is matched to a recent gain of its size. */
+/* Tells memory that a process kept from memory that it gave back, by the addresses of the sampled pages. */
 #pragma once
 
 #include "daemon/sample.h"
+#include "include/records.h"
 
 typedef struct Ledger Ledger;
 
 Ledger *ledger_new(const SampleSink *sink);
 void ledger_free(Ledger *ledger);
 
-/* The value is bytes: negative for a release. Releases go to the sink at once, gains when they are settled.
- */
-void ledger_add(Ledger *ledger, const Sample *sample);
+void ledger_gain(Ledger *ledger, const Sample *sample, uint64_t address);
+void ledger_unmap(Ledger *ledger, const struct range_record *range);
 
 /* Sends every gain to the sink, and starts afresh. What a process frees on its way out (`is_exit`) was kept.
  */

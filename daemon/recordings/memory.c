@@ -6,14 +6,26 @@ static void start(Recording *recording) {
     recording->state = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)ledger_free);
 }
 
-static void take(Recording *recording, G_GNUC_UNUSED const struct sample_record *record,
-                 const Sample *sample) {
+static void take(Recording *recording, const struct sample_record *record, const Sample *sample) {
     Ledger *ledger = g_hash_table_lookup(recording->state, sample->process);
     if (!ledger) {
         ledger = ledger_new(&recording->sink);
         g_hash_table_insert(recording->state, (gpointer)sample->process, ledger);
     }
-    ledger_add(ledger, sample);
+    if (sample->value >= 0) {
+        ledger_gain(ledger, sample, record->address);
+        return;
+    }
+    Sample release = *sample;
+    release.value = -sample->value;
+    release.flags |= SAMPLE_RELEASED;
+    recording_emit(recording, &release);
+}
+
+static void take_range(Recording *recording, const struct range_record *record, const ProcessInfo *process) {
+    Ledger *ledger = g_hash_table_lookup(recording->state, process);
+    if (ledger)
+        ledger_unmap(ledger, record);
 }
 
 static void process_ended(Recording *recording, const ProcessInfo *process) {
@@ -38,6 +50,7 @@ static void stop(Recording *recording) {
 const Recorder MEMORY_RECORDER = {.wants_memory = true,
                                   .start = start,
                                   .take = take,
+                                  .take_range = take_range,
                                   .process_ended = process_ended,
                                   .flush = flush,
                                   .stop = stop};

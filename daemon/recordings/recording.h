@@ -22,6 +22,7 @@ typedef struct {
     void (*start)(Recording *recording);
     /* `sample` has no frames if the record has no stacks. */
     void (*take)(Recording *recording, const struct sample_record *record, const Sample *sample);
+    void (*take_range)(Recording *recording, const struct range_record *record, const ProcessInfo *process);
     /* Comes before the process's information is freed. */
     void (*process_ended)(Recording *recording, const ProcessInfo *process);
     /* Hands on whatever holds function numbers, and forgets it. */

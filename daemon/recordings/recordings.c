@@ -44,7 +44,7 @@ static bool steer_kernel_side(const Recordings *recordings, GError **error) {
     controls->memory_recordings = memory_mask;
     controls->ticks_per_sample = recordings->base_period_ns / period_ns;
     controls->timer_period_ns = period_ns;
-    timers_set_period(sampler_timers(sampler), period_ns);
+    cpu_events_set_period(sampler_timers(sampler), period_ns);
     return sampler_watch_memory(sampler, memory_mask, error);
 }
 
@@ -128,6 +128,15 @@ void recordings_take(Recordings *recordings, const struct sample_record *record,
             thread_namer_meet(recording->thread_namer, record);
             recording->recorder->take(recording, record, sample);
         }
+    }
+}
+
+void recordings_take_range(Recordings *recordings, const struct range_record *record) {
+    const Process *process = processes_by_id(recordings->workshop->processes, record->header.process);
+    for (gint slot = -1; process && (slot = g_bit_nth_lsf(record->recordings, slot)) >= 0;) {
+        Recording *recording = recordings->slots[slot];
+        if (recording && recording->recorder->take_range)
+            recording->recorder->take_range(recording, record, &process->info);
     }
 }
 

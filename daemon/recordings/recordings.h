@@ -14,6 +14,7 @@ Recording *recordings_start(Recordings *recordings, const Recorder *recorder, co
 void recordings_stop(Recordings *recordings, Recording *recording);
 
 void recordings_take(Recordings *recordings, const struct sample_record *record, const Sample *sample);
+void recordings_take_range(Recordings *recordings, const struct range_record *record);
 void recordings_process_ended(Recordings *recordings, const ProcessInfo *process);
 /* The function table is about to be cleared. */
 void recordings_expire(Recordings *recordings);

@@ -7,6 +7,7 @@
 
 #include <bpf/bpf.h>
 #include <linux/magic.h>
+#include <linux/perf_event.h>
 #include <sampler.skel.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -19,7 +20,7 @@
 struct Sampler {
     struct sampler_bpf *bpf;
     struct ring_buffer *ring;
-    Timers *timers;
+    CpuEvents *timers, *page_faults;
     Deadline *deadline;
     RecordHandler *handler;
     void *self;
@@ -103,7 +104,8 @@ static void release_thread_list(ThreadList *list) {
 }
 
 void sampler_free(Sampler *sampler) {
-    g_clear_pointer(&sampler->timers, timers_free);
+    g_clear_pointer(&sampler->page_faults, cpu_events_free);
+    g_clear_pointer(&sampler->timers, cpu_events_free);
     g_clear_pointer(&sampler->late_list, release_thread_list);
     ring_buffer__free(sampler->ring);
     sampler_bpf__destroy(sampler->bpf);
@@ -162,11 +164,12 @@ bool sampler_start(Sampler *sampler, int64_t period_ns, GError **error) {
         !attach(bpf->progs.on_cpu_change, &bpf->links.on_cpu_change, error))
         return false;
     bpf->bss->controls.timer_period_ns = period_ns;
-    sampler->timers = timers_new(bpf_program__fd(bpf->progs.on_timer), period_ns, error);
+    sampler->timers =
+        cpu_events_new(bpf_program__fd(bpf->progs.on_timer), PERF_COUNT_SW_CPU_CLOCK, period_ns, error);
     return sampler->timers;
 }
 
-Timers *sampler_timers(Sampler *sampler) {
+CpuEvents *sampler_timers(Sampler *sampler) {
     return sampler->timers;
 }
 
@@ -228,10 +231,20 @@ bool sampler_list_threads(Sampler *sampler, pid_t pid, uid_t owner, uint64_t lis
 }
 
 bool sampler_watch_memory(Sampler *sampler, bool on, GError **error) {
-    struct bpf_link **link = &sampler->bpf->links.on_resident_change;
-    if (!on)
-        g_clear_pointer(link, bpf_link__destroy);
-    return !on || *link || attach(sampler->bpf->progs.on_resident_change, link, error);
+    struct sampler_bpf *bpf = sampler->bpf;
+    if (!on) {
+        g_clear_pointer(&bpf->links.on_resident_change, bpf_link__destroy);
+        g_clear_pointer(&sampler->page_faults, cpu_events_free);
+        return true;
+    }
+    if (!bpf->links.on_resident_change &&
+        !attach(bpf->progs.on_resident_change, &bpf->links.on_resident_change, error))
+        return false;
+    /* Minor faults, because the kernel counts those once the page is in place. */
+    if (!sampler->page_faults)
+        sampler->page_faults = cpu_events_new(bpf_program__fd(bpf->progs.on_page_fault),
+                                              PERF_COUNT_SW_PAGE_FAULTS_MIN, 1, error);
+    return sampler->page_faults;
 }
 
 struct controls *sampler_controls(Sampler *sampler) {

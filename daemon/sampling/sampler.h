@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/deadline.h"
-#include "daemon/sampling/timers.h"
+#include "daemon/sampling/cpu_events.h"
 #include "include/records.h"
 
 typedef struct Sampler Sampler;
@@ -18,7 +18,7 @@ void sampler_free(Sampler *sampler);
  * On failure the old limits stay. */
 bool sampler_set_scope(Sampler *sampler, char **cgroups, pid_t descendants_of, GError **error);
 bool sampler_start(Sampler *sampler, int64_t period_ns, GError **error);
-Timers *sampler_timers(Sampler *sampler);
+CpuEvents *sampler_timers(Sampler *sampler);
 
 /* Readable when the ring is filling, or holds a record that cannot wait. */
 int sampler_descriptor(const Sampler *sampler);

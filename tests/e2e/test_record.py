@@ -132,3 +132,11 @@ def test_a_slow_leak_stands_out_from_churn(shared_daemon, python, tmp_path):
     assert sum(row["total_weight"] for row in rows(kept, "leak")) == pytest.approx(10 * MIB, rel=0.25)
     assert sum(row["total_weight"] for row in rows(kept, "churn")) < 2 * MIB
     assert rows(transient, "churn")[0]["total_weight"] == pytest.approx(400 * MIB, rel=0.05)
+
+
+@on_both_ends
+def test_what_the_allocators_give_back_is_not_kept(shared_daemon, python, tmp_path):
+    """Through arenas, the heap's break and mremap, in pieces of the leak's own size."""
+    kept = record_memory(shared_daemon, python, tmp_path / "a.pb.gz", "allocators")("top")
+    assert rows(kept, "fill_new_mapping")[0]["total_weight"] == pytest.approx(64 * MIB, rel=0.05)
+    assert sum(row["total_weight"] for name in ("reallocate", "serialize") for row in rows(kept, name)) < 24 * MIB

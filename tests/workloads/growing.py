@@ -5,6 +5,7 @@ import mmap
 import sys
 
 MIB = 1 << 20
+MAP_POPULATE = 0x8000
 ADVICE = {"huge": 14, "small": 15}  # MADV_HUGEPAGE and MADV_NOHUGEPAGE
 
 
@@ -30,10 +31,29 @@ def leak(kept):
     kept.append(b"x" * (MIB // 10))
 
 
+def fill_new_mapping():
+    return mmap.mmap(-1, 8 * MIB, flags=mmap.MAP_PRIVATE | MAP_POPULATE)
+
+
+def reallocate():
+    numbers = bytearray()
+    for _ in range(24):
+        numbers += b"x" * (2 * MIB)
+
+
+def serialize():
+    return len(repr(list(range(200000))))
+
+
 kept = []
 if sys.argv[1] == "leak":
     for _ in range(100):
         churn()
         leak(kept)
+elif sys.argv[1] == "allocators":
+    for _ in range(8):
+        reallocate()
+        serialize()
+        kept.append(fill_new_mapping())
 else:
     kept.append(fill(sys.argv[1]))
