@@ -8,6 +8,8 @@
 
 /* A survey step takes under 100 ns, so waiting this long for each keeps surveys under 1% of a CPU. */
 #define SURVEY_PAUSE_PER_STEP_NS 10000
+/* A Python process can save pauses up, for the burst of libraries in an import. */
+#define SURVEY_CREDIT_NS 2000000000
 #define MAX_TORN_SURVEYS 8
 
 static __always_inline void forget_process(__u32 id, __u64 now_ns) {
@@ -92,6 +94,7 @@ static __always_inline enum verdict register_process(struct scratch *scratch, st
         process->recordings = record->recordings;
         return IS_PYTHON;
     }
+    found->survey_after_ns = 0;
     found->record_hash = survey->hash;
     found->recordings = record->recordings;
     found->pid_level = survey->pid_level;
@@ -117,7 +120,11 @@ static __noinline enum verdict survey_process(struct scratch *scratch, struct ta
         return IS_OUT_OF_SCOPE;
     describe_process(scratch, task, now_ns);
     bool consistent = survey_mappings(scratch, task->mm);
-    survey->state.survey_after_ns = now_ns + survey->visited * SURVEY_PAUSE_PER_STEP_NS;
+    __u64 paid_until_ns = now_ns;
+    if (process)
+        paid_until_ns = process->survey_after_ns + SURVEY_CREDIT_NS > now_ns ? process->survey_after_ns
+                                                                             : now_ns - SURVEY_CREDIT_NS;
+    survey->state.survey_after_ns = paid_until_ns + survey->visited * SURVEY_PAUSE_PER_STEP_NS;
     bool is_python = scratch->process.record.interpreter != NO_INTERPRETER;
     if (process && !consistent && (!is_python || process->torn_surveys++ < MAX_TORN_SURVEYS)) {
         process->survey_after_ns = survey->state.survey_after_ns;

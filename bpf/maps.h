@@ -99,6 +99,7 @@ struct process_buffer {
 struct scratch {
     __u32 busy;
     __u32 ticks;
+    struct sample_record time_alone;
     struct walk walk;
     struct survey survey;
     struct code_buffer code;

@@ -63,11 +63,11 @@ static __always_inline void sample_pages(struct scratch *scratch, struct task_st
     struct process_state *process = pages ? admit(scratch, task, now_ns, 0) : 0;
     if (!process)
         return;
-    struct sample_record *sample = begin_sample(scratch, task, process, now_ns);
+    struct sample_record *sample = begin_sample(&scratch->sample.record, task, process, now_ns);
     sample->source = FROM_MEMORY;
     sample->value = pages * controls.page_bytes;
     sample->address = address;
-    send_sample(scratch, add_user_stacks(scratch, task, process));
+    send_sample(sample, task, add_user_stacks(scratch, task, process));
 }
 
 static __always_inline bool is_watched(const struct process_state *process, struct task_struct *task) {

@@ -17,10 +17,7 @@ int on_timer(struct event_context *context) {
     if (!scratch || !task->mm)
         return 0;
     if (scratch->busy) {
-        if (find_process(task->tgid)) {
-            count(taken);
-            count(lost_to_nesting);
-        }
+        send_time_alone(scratch, task);
         return 0;
     }
     /* While a recording has sped the timer up, other processes take one tick in several. */
@@ -35,13 +32,13 @@ int on_timer(struct event_context *context) {
     else if (!is_everyones)
         return 0;
 
-    struct sample_record *sample = begin_sample(scratch, task, process, now_ns);
+    struct sample_record *sample = begin_sample(&scratch->sample.record, task, process, now_ns);
     sample->source = FROM_TIMER;
     sample->value = (__s64)(controls.timer_period_ns * ticks);
     if ((__s64)context->pc < 0)
         set_kernel_frames(sample,
                           bpf_get_stack(context, scratch->sample.data, MAX_KERNEL_FRAMES * sizeof(__u64), 0));
-    send_sample(scratch, add_user_stacks(scratch, task, process));
+    send_sample(sample, task, add_user_stacks(scratch, task, process));
     return 0;
 }
 

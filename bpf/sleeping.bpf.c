@@ -30,7 +30,8 @@ int list_thread(struct bpf_iter__task *context) {
     if (!process || !listed || process->image != task->self_exec_id)
         return 0;
 
-    struct sample_record *sample = begin_sample(scratch, task, process, bpf_ktime_get_boot_ns());
+    struct sample_record *sample =
+        begin_sample(&scratch->sample.record, task, process, bpf_ktime_get_boot_ns());
     sample->value = (__s64)task->se.sum_exec_runtime;
     sample->flags |= !task->__state                           ? TAKEN_RUNNABLE
                      : task->__state & TASK_STOPPED_OR_TRACED ? TAKEN_STOPPED
@@ -50,7 +51,7 @@ int list_thread(struct bpf_iter__task *context) {
             sample->kernel_frames = sample->stack_bytes = sample->python_frames = 0;
         }
     }
-    if (send_sample(scratch, complete) && sample->source == FROM_THREAD_LIST)
+    if (send_sample(sample, task, complete) && sample->source == FROM_THREAD_LIST)
         *listed = progress;
     pause_if_ring_is_filling(context);
     return 0;

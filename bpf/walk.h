@@ -19,6 +19,7 @@ struct described {
 /* Loop state lives here, not on the stack, where the verifier would follow each of its values. */
 struct walk {
     __u64 thread_pointer, stack_pointer;
+    __u64 piece_bytes;                 /* Of the C stack. Only the first piece is searched for frames. */
     __u64 stack_offset, frames_offset; /* Where the C stack and the frames are in the sample's data. */
     __u64 salt, epoch, interpreter_id;
     __u64 interpreter, next_interpreter, thread, found_thread, gil_holder;
@@ -78,7 +79,7 @@ static __always_inline __u64 read_word(const struct walker *walker, __u64 addres
 
 /* Reads of user memory are the cost, so what lies on the C stack comes from its copy. NULL if it does not. */
 static __always_inline const __u8 *in_stack_copy(const struct walker *walker, __u64 address, __u64 bytes) {
-    __u64 offset = address - walker->walk->stack_pointer, copied = walker->sample->record.stack_bytes;
+    __u64 offset = address - walker->walk->stack_pointer, copied = walker->walk->piece_bytes;
     if (offset >= copied || offset + bytes > copied)
         return 0;
     return walker->sample->data + at_most(walker->walk->stack_offset + offset, MAX_FRAMES_OFFSET);

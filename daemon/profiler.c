@@ -78,7 +78,8 @@ static void note_newcomer(Profiler *profiler, const struct process_record *recor
                           .value = (int64_t)record->unwalked_ns,
                           .thread_id = record->thread_id,
                           .recordings = record->recordings,
-                          .source = FROM_TIMER}};
+                          .source = FROM_TIMER,
+                          .flags = TAKEN_WITHOUT_STACKS}};
     memcpy(newcomer.tick.thread_name, record->name, sizeof record->name);
     g_array_append_val(profiler->newcomers, newcomer);
 }
@@ -112,9 +113,8 @@ static void welcome_newcomers(Profiler *profiler) {
         const Process *process = processes_by_id(profiler->workshop.processes, newcomer.tick.header.process);
         if (!process || !process->is_wanted || !newcomer.tick.value)
             continue;
-        Frame marker = {function_table_marker(profiler->workshop.functions, NAME_NO_STACK), 0};
         profiler->newcomer_ticks++;
-        hand_on(profiler, process, &newcomer.tick, &(Sample){.frames = &marker, .depth = 1});
+        take_sample(profiler, &newcomer.tick, sizeof newcomer.tick);
     }
     g_array_remove_range(profiler->newcomers, 0, count);
 }
@@ -192,6 +192,8 @@ static bool start(Profiler *profiler, const Settings *settings, GError **error) 
     workshop->sampler = sampler_new(workshop->deadline, take_record, profiler, error);
     if (!workshop->sampler)
         return false;
+    profiler->namer =
+        stack_namer_new(workshop->functions, sampler_controls(workshop->sampler)->giant_frame_bytes);
     workshop->processes =
         processes_new(workshop->sampler, workshop->deadline, workshop->functions, &profiler->process_sink);
     return sampler_set_scope(workshop->sampler, settings->cgroups, settings->descendants_of, error) &&
@@ -207,7 +209,6 @@ Profiler *profiler_new(const Settings *settings, sd_event *loop, FunctionTable *
         .workshop = {.loop = loop, .functions = functions, .deadline = deadline_new()},
         .sink = *sink,
         .process_sink = {.self = profiler, .process_seen = pass_on_process, .process_ended = pass_on_end},
-        .namer = stack_namer_new(functions),
         .recordings = recordings_new(&profiler->workshop),
         .newcomers = g_array_new(FALSE, FALSE, sizeof(Newcomer)),
     };
@@ -224,7 +225,7 @@ void profiler_free(Profiler *profiler) {
     g_clear_pointer(&workshop->processes, processes_free);
     g_clear_pointer(&workshop->sampler, sampler_free);
     deadline_free(workshop->deadline);
-    stack_namer_free(profiler->namer);
+    g_clear_pointer(&profiler->namer, stack_namer_free);
     g_array_unref(profiler->newcomers);
     g_free(profiler);
 }
@@ -271,19 +272,17 @@ json_t *profiler_status(Profiler *profiler) {
     const StackCounts *stacks = stack_namer_counts(profiler->namer);
     SamplerCost cost = sampler_cost(sampler);
     /* The kernel side's own count runs ahead by whatever is in the ring. */
-    json_int_t lost =
-        (json_int_t)(counters.lost_to_full_ring + counters.lost_to_full_table + counters.lost_to_nesting);
+    json_int_t lost = (json_int_t)(counters.lost_to_full_ring + counters.lost_to_full_table);
     json_int_t taken = profiler->kept + profiler->left_out + lost;
     json_int_t in_flight = (json_int_t)counters.taken + profiler->newcomer_ticks - taken;
-    return json_pack("{si sI si s{sI sI sI s{sI sI sI sI}} s{sI sI sI sI} s{sI sI}}", "frequency_hz",
+    return json_pack("{si sI si s{sI sI sI s{sI sI sI}} s{sI sI sI sI} s{sI sI}}", "frequency_hz",
                      profiler->frequency_hz, "period_ns", period_of(profiler->frequency_hz), "cpus",
                      cpu_events_count(sampler_timers(sampler)), "samples", "taken", taken, "in_flight",
                      in_flight, "kept", profiler->kept, "lost", "ring_full", counters.lost_to_full_ring,
-                     "too_many_processes", counters.lost_to_full_table, "interrupted_itself",
-                     counters.lost_to_nesting, "left_out", profiler->left_out, "stacks", "python",
-                     stacks->python, "python_whole", stacks->python_whole, "native", stacks->native,
-                     "native_whole", stacks->native_whole, "bpf", "memory_bytes", cost.memory_bytes,
-                     "run_time_ns", cost.run_time_ns);
+                     "too_many_processes", counters.lost_to_full_table, "left_out", profiler->left_out,
+                     "stacks", "python", stacks->python, "python_whole", stacks->python_whole, "native",
+                     stacks->native, "native_whole", stacks->native_whole, "bpf", "memory_bytes",
+                     cost.memory_bytes, "run_time_ns", cost.run_time_ns);
 }
 
 Recording *profiler_start_recording(Profiler *profiler, const RecordingRequest *request,

@@ -8,6 +8,9 @@
 #define MAX_PYTHON_FRAMES 2048
 #define MAX_KERNEL_FRAMES 64
 #define MAX_STACK_BYTES (128 << 10)
+#define MAX_STACK_PIECES 16
+#define GIANT_FRAME_SIZES 4
+#define MAX_GIANT_FRAME_BYTES (2 << 20)
 #define MAX_MAPPINGS 1024
 #define MAX_RECORDED_ANCESTORS 16
 #define MAX_RECORDING_ROOTS 16
@@ -137,6 +140,7 @@ enum {
     TAKEN_REMAPPED = 1 << 3,  /* The mappings last sent may be wrong now. */
     TAKEN_RUNNABLE = 1 << 4,
     TAKEN_STOPPED = 1 << 5,
+    TAKEN_WITHOUT_STACKS = 1 << 6,
 };
 
 struct sample_record {
@@ -147,6 +151,8 @@ struct sample_record {
     __u64 thread_started_ns;
     __u32 thread_id;
     __u32 stack_bytes;
+    /* Past MAX_STACK_BYTES, the copy may be several pieces of equal size that lie `stack_stride` apart. */
+    __u32 stack_pieces, stack_stride;
     __u16 kernel_frames, python_frames;
     __u16 recordings;
     __u8 source, flags;
@@ -224,12 +230,14 @@ struct controls {
     __u32 memory_generation;
     __u64 listing; /* Threads listed under another number are sent whole. */
     __u32 page_bytes;
+    __u32
+        giant_frame_bytes[GIANT_FRAME_SIZES]; /* Of C functions that the unwinder has met; multiples of 8. */
     struct recording_root roots[MAX_RECORDING_ROOTS];
 };
 
 /* Counted by the kernel side. */
 struct counters {
     __u64 taken;
-    __u64 lost_to_full_ring, lost_to_full_table, lost_to_nesting;
+    __u64 lost_to_full_ring, lost_to_full_table;
     __u64 lost_exits;
 };

@@ -75,8 +75,9 @@ static Unwound climb(Walk *walk, const struct user_registers *registers, NativeC
     /* A return address outside all files is believed only if a caller was found for it. */
     if (count > 1 && step != STEP_DONE && !calls[count - 1].frames)
         count--;
-    return (Unwound){
-        .count = count, .whole = step == STEP_OUTERMOST, .ran_off_stack = step == STEP_OFF_STACK};
+    return (Unwound){.count = count,
+                     .whole = step == STEP_OUTERMOST,
+                     .unreached_frame_bytes = step == STEP_OFF_STACK ? walk->unreached_frame_bytes : 0};
 }
 
 Unwound unwind(const NativeStack *stack, FunctionTable *functions, NativeCall *calls, size_t max_calls) {

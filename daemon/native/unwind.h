@@ -32,8 +32,8 @@ typedef struct {
 
 typedef struct {
     size_t count;
-    bool whole;         /* It reached the thread's outermost call. */
-    bool ran_off_stack; /* It stopped because the copy ended. */
+    bool whole;                     /* It reached the thread's outermost call. */
+    uint64_t unreached_frame_bytes; /* The size of the last call's frame, if the copy ended inside it. */
 } Unwound;
 
 /* Fills `calls`, the innermost first. */

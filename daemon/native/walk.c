@@ -45,6 +45,11 @@ static bool leads_up(const Position *position, uint64_t cfa) {
     return cfa >= position->registers.value[REGISTER_SP] + !position->is_interrupted;
 }
 
+static Step leave_stack(Walk *walk, const Position *position, uint64_t cfa) {
+    walk->unreached_frame_bytes = cfa - position->registers.value[REGISTER_SP];
+    return STEP_OFF_STACK;
+}
+
 Step walk_step_from(Walk *walk, Position *position, uint64_t base) {
     const Site *site = position->site;
     const StackCopy stack = walk->stack;
@@ -53,7 +58,7 @@ Step walk_step_from(Walk *walk, Position *position, uint64_t base) {
     if (!leads_up(position, cfa))
         return STEP_IMPLAUSIBLE;
     if (cfa - stack.address > stack.bytes.size)
-        return STEP_OFF_STACK;
+        return leave_stack(walk, position, cfa);
     /* In an epilogue the rules still name slots below the copy, whose registers have been restored. */
     int64_t lowest = -(int64_t)(cfa - stack.address);
     const uint8_t *top = stack.bytes.data + (cfa - stack.address);
@@ -97,7 +102,7 @@ static Step step_by_row(Walk *walk, Position *position) {
     if (!evaluate(walk, &row->cfa, &callee, 0, &cfa) || (!site->is_signal_frame && !leads_up(position, cfa)))
         return STEP_IMPLAUSIBLE;
     if (cfa - walk->stack.address > walk->stack.bytes.size)
-        return STEP_OFF_STACK;
+        return leave_stack(walk, position, cfa);
     uint64_t *values = position->registers.value;
     values[REGISTER_SP] = cfa;
     for (size_t i = 0; i < REGISTER_COUNT; i++)

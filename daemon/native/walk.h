@@ -13,7 +13,8 @@ typedef struct {
     FunctionTable *functions;
     uint32_t generation;
     bool sites_moved;
-    size_t trial_steps; /* Spent on checking guesses. */
+    uint64_t unreached_frame_bytes; /* Of the last step that left the copy. */
+    size_t trial_steps;             /* Spent on checking guesses. */
 } Walk;
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include "daemon/stacks/stack_namer.h"
 
 #include "daemon/native/kernel_symbols.h"
+#include "daemon/stacks/giant_frames.h"
 #include "daemon/stacks/weave.h"
 
 #define MAX_NATIVE_CALLS 4096
@@ -21,21 +22,25 @@ struct StackNamer {
     FunctionTable *functions;
     KernelSymbols *kernel;
     uint32_t marker_generation, truncated, native_gap, unreadable;
+    Frame no_stack;
     StackCounts counts;
+    GiantFrames giants;
     PythonFrame python[MAX_PYTHON_FRAMES];
     NativeCall native[MAX_NATIVE_CALLS];
     StackBuilder stack;
 };
 
-StackNamer *stack_namer_new(FunctionTable *functions) {
+StackNamer *stack_namer_new(FunctionTable *functions, __u32 giant_frame_bytes[GIANT_FRAME_SIZES]) {
     StackNamer *namer = g_new0(StackNamer, 1);
     namer->functions = functions;
+    namer->giants.sizes = giant_frame_bytes;
     namer->kernel = kernel_symbols_new();
     return namer;
 }
 
 void stack_namer_free(StackNamer *namer) {
     kernel_symbols_free(namer->kernel);
+    giant_frames_clear(&namer->giants);
     g_free(namer);
 }
 
@@ -49,6 +54,7 @@ static void refresh_markers(StackNamer *namer) {
     namer->marker_generation = function_table_generation(namer->functions);
     namer->truncated = function_table_marker(namer->functions, NAME_TRUNCATED);
     namer->native_gap = function_table_marker(namer->functions, NAME_NATIVE_GAP);
+    namer->no_stack.function = function_table_marker(namer->functions, NAME_NO_STACK);
     namer->unreadable = function_table_marker(namer->functions, NAME_UNREADABLE);
 }
 
@@ -98,7 +104,11 @@ static Unwound unwind_native(StackNamer *namer, const Process *process, const st
     const Mapping *mappings = g_bytes_get_data(process->mappings, &mapping_bytes);
     NativeStack native = {mappings, mapping_bytes / sizeof *mappings, &record->registers, stack,
                           record->stack_bytes};
-    return unwind(&native, namer->functions, namer->native, MAX_NATIVE_CALLS);
+    if (record->stack_pieces > 1)
+        giant_frames_spread(&namer->giants, record, &native);
+    Unwound unwound = unwind(&native, namer->functions, namer->native, MAX_NATIVE_CALLS);
+    giant_frames_note(&namer->giants, unwound.unreached_frame_bytes);
+    return unwound;
 }
 
 bool stack_namer_name(StackNamer *namer, const Process *process, const struct sample_record *record,
@@ -109,6 +119,11 @@ bool stack_namer_name(StackNamer *namer, const Process *process, const struct sa
         record->stack_bytes % sizeof(__u64))
         return false;
     refresh_markers(namer);
+    if (record->flags & TAKEN_WITHOUT_STACKS) {
+        sample->frames = &namer->no_stack;
+        sample->depth = 1;
+        return true;
+    }
     namer->stack.root = MAX_STACK_FRAMES;
     add_kernel_frames(namer, (const __u64 *)record->data, record->kernel_frames);
     bool all_named = name_python_frames(

@@ -5,7 +5,8 @@
 
 typedef struct StackNamer StackNamer;
 
-StackNamer *stack_namer_new(FunctionTable *functions);
+/* It notes the sizes of giant frames in the given array, which is the kernel side's. */
+StackNamer *stack_namer_new(FunctionTable *functions, __u32 giant_frame_bytes[GIANT_FRAME_SIZES]);
 void stack_namer_free(StackNamer *namer);
 
 /* Sets the sample's frames, which are valid until the next call. False if the record is malformed. */

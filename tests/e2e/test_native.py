@@ -67,6 +67,23 @@ def test_kinds_of_frames(daemon, tmp_path):
     )
 
 
+def test_giant_frames_are_learnt(daemon, tmp_path):
+    source = """
+        __attribute__((noinline)) static void spin(void) { for (volatile int i = 0; i < 100000000; i++); }
+        int giant(int depth) {
+            volatile char locals[500000];
+            locals[0] = depth ? giant(depth - 1) : (spin(), 0);
+            return locals[0];
+        }
+        void enter(void) { giant(2); }
+    """
+    (tmp_path / "giant.c").write_text(source)
+    shell(tmp_path, "cc -O1 -shared -fPIC -o giant.so giant.c")
+    call(daemon, f"{tmp_path}/giant.so:enter")
+    stacks, _ = call(daemon, f"{tmp_path}/giant.so:enter")
+    assert hottest(inside(stacks, "giant.so", "enter")) == "enter;giant;giant;giant;spin"
+
+
 BUILD_LIBRARY = 'cc -O2 -g -shared -fPIC -fno-toplevel-reorder -o lib.so "$SOURCES/inlining.c" '
 SPLIT = "; objcopy --only-keep-debug $pack lib.so lib.debug; strip lib.so"
 SPLIT += "; objcopy --add-gnu-debuglink=lib.debug lib.so"

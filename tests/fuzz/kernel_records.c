@@ -26,6 +26,8 @@ static void name_sample(const Process *process, FunctionTable *functions, StackN
     memcpy(record->data, data, size);
     memcpy(&record->registers, data, MIN(size, sizeof record->registers));
     record->flags = data[3];
+    record->stack_pieces = data[7] % 32;
+    record->stack_stride = 1 << 16;
     record->kernel_frames = data[4] % 4;
     record->python_frames = data[5];
     size_t frame_bytes =
@@ -40,12 +42,13 @@ static void name_sample(const Process *process, FunctionTable *functions, StackN
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static __u32 giant_frame_bytes[GIANT_FRAME_SIZES];
     static FunctionTable *functions;
     static StackNamer *namer; /* Kept, because it reads the kernel's symbols. */
     if (size < 8)
         return 0;
     functions = functions ?: function_table_new();
-    namer = namer ?: stack_namer_new(functions);
+    namer = namer ?: stack_namer_new(functions, giant_frame_bytes);
     function_table_clear(functions);
 
     Process *process = process_new(&(struct process_record){0});
