@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#define MIN_GIANT_FRAME_BYTES (MAX_STACK_BYTES / 2)
+#define MIN_GIANT_FRAME_BYTES (64 << 10)
 /* A function that aligns its stack has frames that differ by up to this much. */
 #define ALIGNMENT_BYTES 64
 
