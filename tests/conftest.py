@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 
 import pytest
@@ -78,6 +79,13 @@ def private(live, monkeypatch):
 def without_sudo(monkeypatch):
     """Under `sudo make test`, `run` and `record` would act as a user who cannot reach the tests' folders."""
     monkeypatch.delenv("SUDO_UID", raising=False)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure():
+    """A shell's background job ignores SIGINT, and so would every program that a test interrupts."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_itemcollected(item):
