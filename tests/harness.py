@@ -124,6 +124,9 @@ class Cgroup:
     def start(self, *command, user=None, **options):
         """Starts a command inside; `user` is a number, used as both uid and gid."""
         enter = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', self.path / "cgroup.procs"]
+        if options.get("env"):
+            # Bytecode written as root would leave root's files in the user's checkout.
+            options["env"] = {"PYTHONDONTWRITEBYTECODE": "1", **options["env"]}
         if user is not None:
             enter += ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"]
         self.children.append(subprocess.Popen([*enter, *map(str, command)], **{"text": True, **options}))
