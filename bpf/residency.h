@@ -26,8 +26,10 @@ static __always_inline __s64 resident_pages(struct mm_struct *memory) {
 
 /* The count moves in batches. So a fault that does not show in it is presumed to gain one page, and set right
  * at the next batch: otherwise a slow leak would be charged to whichever line fills the batch. Gains and
- * releases are summed apart for the same reason. */
-static __always_inline void note_count(struct residency *residency, struct mm_struct *memory, bool is_fault) {
+ * releases are summed apart for the same reason. A gain as large as a huge page is returned instead, to be a
+ * sample of its own. */
+static __always_inline __s64 note_count(struct residency *residency, struct mm_struct *memory,
+                                        bool is_fault) {
     __s64 pages = resident_pages(memory);
     if (residency->generation != controls.memory_generation)
         *residency = (struct residency){.seen = pages, .generation = controls.memory_generation};
@@ -36,23 +38,24 @@ static __always_inline void note_count(struct residency *residency, struct mm_st
             __sync_fetch_and_add(&residency->presumed, 1);
             __sync_fetch_and_add(&residency->gained, 1);
         }
-        return;
+        return 0;
     }
     __s64 change = pages - __sync_lock_test_and_set(&residency->seen, pages);
     __s64 presumed = __sync_lock_test_and_set(&residency->presumed, 0);
+    if (change - presumed >= 2 * PAGES_PER_SAMPLE)
+        return change - presumed;
     if (change >= 0)
         __sync_fetch_and_add(&residency->gained, change - presumed);
     else
         __sync_fetch_and_add(&residency->released, presumed - change);
+    return 0;
 }
 
 static __always_inline __s64 take_whole_samples(__s64 *pages) {
     __s64 owed = *pages;
     if (owed < PAGES_PER_SAMPLE)
         return 0;
-    /* A huge page is taken whole, so that none of it is charged to the next sample's address. */
-    if (owed < 2 * PAGES_PER_SAMPLE)
-        owed = PAGES_PER_SAMPLE;
+    owed -= (__s64)((__u64)owed % PAGES_PER_SAMPLE);
     __sync_fetch_and_add(pages, -owed);
     return owed;
 }
@@ -83,9 +86,9 @@ static __always_inline void take_page_fault(struct scratch *scratch, struct task
         process = admit(scratch, task, bpf_ktime_get_boot_ns(), 0);
     if (!is_watched(process, task))
         return;
-    note_count(&process->residency, task->mm, true);
+    __s64 pages = note_count(&process->residency, task->mm, true);
     process->residency.last_range = 0;
-    sample_pages(scratch, task, take_whole_samples(&process->residency.gained), address);
+    sample_pages(scratch, task, pages ?: take_whole_samples(&process->residency.gained), address);
 }
 
 /* The count changes several times in one call, and one record is enough. */
@@ -125,8 +128,7 @@ static __always_inline void take_memory_call(struct scratch *scratch, struct tas
 
     /* These calls gain pages only when asked to fill a mapping at once. */
     struct residency *residency = &process->residency;
-    note_count(residency, task->mm, false);
-    __s64 pages = -take_whole_samples(&residency->released);
+    __s64 pages = note_count(residency, task->mm, false) ?: -take_whole_samples(&residency->released);
     if (!pages && start == end)
         pages = take_whole_samples(&residency->gained);
     sample_pages(scratch, task, pages, start ? start : residency->last_mapping);

@@ -109,8 +109,8 @@ def test_a_gil_fight_shows_threads_waiting_for_the_gil(shared_daemon, scene, pyt
     assert share(spinners, "gil_wait") > (0.3 if python.version >= (3,) else 0)
 
 
-def record_memory(daemon, python, path, scene):
-    daemon.run("--mode=memory", "-o", path, "--", python.path, WORKLOADS / "growing.py", scene)
+def record_memory(daemon, python, path, *scene):
+    daemon.run("--mode=memory", "-o", path, "--", python.path, WORKLOADS / "growing.py", *scene)
     return lambda *arguments: json.loads(smolder(*arguments, path, "--json").stdout)
 
 
@@ -126,8 +126,9 @@ def test_a_line_that_fills_200_mib_shows_it(shared_daemon, python, pages, tmp_pa
 
 
 @on_both_ends
-def test_a_slow_leak_stands_out_from_churn(shared_daemon, python, tmp_path):
-    view = record_memory(shared_daemon, python, tmp_path / "a.pb.gz", "leak")
+@pytest.mark.parametrize("pages", ["small", "huge"])
+def test_a_slow_leak_stands_out_from_churn(shared_daemon, python, pages, tmp_path):
+    view = record_memory(shared_daemon, python, tmp_path / "a.pb.gz", "leak", pages)
     kept, transient = view("top"), view("top", "--memory=transient")
     assert sum(row["total_weight"] for row in rows(kept, "leak")) == pytest.approx(10 * MIB, rel=0.25)
     assert sum(row["total_weight"] for row in rows(kept, "churn")) < 2 * MIB

@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import sys
 
+LIBC = ctypes.CDLL(None)
 MIB = 1 << 20
 MAP_POPULATE = 0x8000
 ADVICE = {"huge": 14, "small": 15}  # MADV_HUGEPAGE and MADV_NOHUGEPAGE
@@ -13,16 +14,22 @@ def take(size):
     return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
 
 
+def advise(block, pages):
+    address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(block)))
+    LIBC.madvise(address, ctypes.c_size_t(len(block)), ADVICE[pages])
+    return address
+
+
 def fill(pages):
     block = take(200 * MIB)
-    address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(block)))
-    ctypes.CDLL(None).madvise(address, ctypes.c_size_t(len(block)), ADVICE[pages])
+    address = advise(block, pages)
     ctypes.memset(address, 1, len(block))  # fills 200 MiB
     return block
 
 
-def churn():
+def churn(pages):
     block = take(4 * MIB)
+    advise(block, pages)
     block[:: mmap.PAGESIZE] = b"x" * (len(block) // mmap.PAGESIZE)
     block.close()
 
@@ -48,7 +55,7 @@ def serialize():
 kept = []
 if sys.argv[1] == "leak":
     for _ in range(100):
-        churn()
+        churn(sys.argv[2])
         leak(kept)
 elif sys.argv[1] == "allocators":
     for _ in range(8):
