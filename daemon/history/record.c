@@ -82,6 +82,10 @@ bool process_record_is_later(const ProcessRecord *one, const ProcessRecord *othe
     if (one->last_window != other->last_window && one->last_window != STILL_RUNNING &&
         other->last_window != STILL_RUNNING)
         return one->last_window > other->last_window;
+    /* An exec, or a change of user, within one window. */
+    if (one->first_window == other->first_window && one->origin != other->origin)
+        return one->last_window != other->last_window ? one->last_window > other->last_window
+                                                      : one->ended_us >= other->ended_us;
     return one->first_window >= other->first_window;
 }
 
