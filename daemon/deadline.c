@@ -83,13 +83,18 @@ bool deadline_run(Deadline *deadline, uid_t owner, void (*work)(void *job), void
     return false;
 }
 
+void deadline_charge(Deadline *deadline, uid_t owner, int64_t began_us) {
+    int64_t *paid_until_us = &deadline->paid_until_us[user_slot(owner)];
+    *paid_until_us = MAX(*paid_until_us, began_us) + 2 * (g_get_monotonic_time() - began_us);
+}
+
 bool deadline_run_rationed(Deadline *deadline, uid_t owner, void (*work)(void *job), void *job,
                            GDestroyNotify clear) {
-    int64_t *paid_until_us = &deadline->paid_until_us[user_slot(owner)], began_us = g_get_monotonic_time();
-    if (*paid_until_us > began_us + 2 * DEADLINE_US)
+    int64_t began_us = g_get_monotonic_time();
+    if (deadline->paid_until_us[user_slot(owner)] > began_us + 2 * DEADLINE_US)
         return false;
     bool in_time = deadline_run(deadline, owner, work, job, clear);
-    *paid_until_us = MAX(*paid_until_us, began_us) + 2 * (g_get_monotonic_time() - began_us);
+    deadline_charge(deadline, owner, began_us);
     return in_time;
 }
 

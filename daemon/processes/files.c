@@ -127,7 +127,9 @@ static void open_file(Files *files, File *file, const struct process_record *pro
         file->opener = taker_of(process);
         file->copied_bytes = copied_bytes;
         count_as_open(files, file);
+        int64_t began_us = g_get_monotonic_time();
         judge(file);
+        deadline_charge(files->deadline, process->uid, began_us);
     } else {
         file->misses = outcome == OPEN_FAILED ? MAX_MISSES : file->misses + 1;
     }

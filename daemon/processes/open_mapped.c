@@ -11,6 +11,9 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
+/* Older linkers leave holes of 2 MiB in small libraries. */
+#define MAX_HOLLOW_BYTES (8 << 20)
+#define MAX_BYTES_PER_STORED_BYTE 16
 #define MAX_QUESTIONS 100
 #define DELETED_SUFFIX " (deleted)"
 
@@ -52,6 +55,12 @@ static bool is_the_recorded_file(const Opening *opening, int file) {
     return run.retval == ANSWER_YES;
 }
 
+/* Holes cost a file's maker nothing, and its reader time and memory. Compression alone makes none. */
+static bool is_hollow(int file, const struct stat *status) {
+    return status->st_size > MAX_HOLLOW_BYTES + status->st_blocks * S_BLKSIZE * MAX_BYTES_PER_STORED_BYTE &&
+           lseek(file, 0, SEEK_HOLE) < status->st_size;
+}
+
 static int copy_to_memory(int file, size_t bytes) {
     g_auto(Descriptor) copy = memfd_create("mapped file", MFD_CLOEXEC);
     for (off_t at = 0; copy >= 0 && (size_t)at < bytes;)
@@ -73,6 +82,8 @@ static OpenOutcome try_to_open(Opening *opening) {
     g_auto(Descriptor) file = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0 || !is_the_recorded_file(opening, file))
         return OPEN_MISSED;
+    if (is_hollow(file, &status))
+        return OPEN_FAILED;
 
     opening->path = g_file_read_link(link, NULL) ?: g_strdup(opening->mapping.name);
     if (g_str_has_suffix(opening->path, DELETED_SUFFIX))

@@ -48,7 +48,11 @@ class Neighbour:
         stacks = self.daemon.stacks(self.process.pid, "--frames", "python")
         assert not [stack for stack in stacks if {"[unreadable frame]", "[truncated]"} & set(stack)]
         counts = [
-            sum(count for stack, count in stacks.items() if any(frame.startswith(f"{name} ") for frame in stack))
+            sum(
+                count
+                for stack, count in stacks.items()
+                if any(frame.startswith(f"{name} ") for frame in stack)
+            )
             for name in self.names
         ]
         assert min(counts) >= 10 and sum(counts) >= 25 * len(counts), counts
@@ -97,7 +101,18 @@ def test_a_flood_of_files_leaves_room_for_a_new_interpreter(daemon):
     neighbour = Neighbour(daemon, python=shutil.copy(PYTHON, daemon.directory))
     neighbour.work()
     neighbour.assert_whole()
-    assert any("Py_BytesMain (python3)" in stack for stack in daemon.stacks(neighbour.process.pid, "--frames", "all"))
+    assert any(
+        "Py_BytesMain (python3)" in stack for stack in daemon.stacks(neighbour.process.pid, "--frames", "all")
+    )
+    assert_sound(daemon)
+
+
+def test_the_holes_in_a_file_are_not_read(daemon):
+    """In a file in memory, reading a hole fills it."""
+    awkward = start(daemon, "hollow_file")
+    assert awkward.stdout.readline() == "holding\n"
+    assert any("hollow_file" in frame for stack in daemon.stacks(awkward.pid) for frame in stack)
+    assert int(awkward.communicate()[0]) < 1 << 20
     assert_sound(daemon)
 
 
@@ -119,11 +134,15 @@ def test_a_file_system_that_hangs(daemon):
     neighbour, mount = Neighbour(daemon), daemon.directory / "mount"
     mount.mkdir()
     server = WORKLOADS / "neighbours" / "hanging_fs.py"
-    with subprocess.Popen(["unshare", "--mount", PYTHON, server, mount, str(AWKWARD)], text=True, **PIPES) as files:
+    with subprocess.Popen(
+        ["unshare", "--mount", PYTHON, server, mount, str(AWKWARD)], text=True, **PIPES
+    ) as files:
         try:
             assert files.stdout.readline() == "mounted\n"
             inside = ["nsenter", f"--mount=/proc/{files.pid}/ns/mnt", f"-S{AWKWARD}", f"-G{AWKWARD}"]
-            awkward = daemon.start(*inside, PYTHON, daemon.directory / "awkward.py", "hanging_file", mount / "a.so", **PIPES)
+            awkward = daemon.start(
+                *inside, PYTHON, daemon.directory / "awkward.py", "hanging_file", mount / "a.so", **PIPES
+            )
             assert awkward.stdout.readline() == "holding\n"
             daemon.smolder("ps")
             assert files.stdout.readline() == "hanging\n"

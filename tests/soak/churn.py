@@ -1,5 +1,6 @@
 """The soak's workloads, which run until they are ended: `churn.py SCENE`. Together they take half a core."""
 
+import _ctypes
 import ctypes
 import itertools
 import os
@@ -9,8 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-
-import _ctypes
 
 
 def spin(seconds):
@@ -27,10 +26,10 @@ def run_new_code():
 
 
 def use_new_library():
-    """Every other one is large enough to be judged as an interpreter."""
+    """Most are large enough to be judged as an interpreter."""
     with tempfile.NamedTemporaryFile(suffix=".so") as copy, open(_ctypes.__file__, "rb") as original:
         shutil.copyfileobj(original, copy)
-        copy.truncate(random.choice([copy.tell(), 2 << 20]))
+        copy.truncate(random.choice([copy.tell(), 2 << 20, 2 << 20, 2 << 20]))
         library = ctypes.CDLL(copy.name)
         spin(0.01)
         _ctypes.dlclose(library._handle)

@@ -21,7 +21,14 @@ ROWS = 60
 QUERY_INTERVAL_S = 2
 USERS = {"steady": 61001, "code": 61002, "libraries": 61002, "processes": 61003}
 # A series is level if its peak in the last third is within a tenth, plus this much, of its peak before that.
-SLACK = {"memory_kib": 2048, "mappings": 50, "descriptors": 4, "threads": 2, "bpf_entries": 50, "store_kib": 1024}
+SLACK = {
+    "memory_kib": 2048,
+    "mappings": 50,
+    "descriptors": 4,
+    "threads": 2,
+    "bpf_entries": 50,
+    "store_kib": 1024,
+}
 
 
 def bpf_entries(pid):
@@ -31,7 +38,14 @@ def bpf_entries(pid):
         with contextlib.suppress(FileNotFoundError):
             facts = dict(line.split(":", 1) for line in descriptor.read_text().splitlines() if ":" in line)
             if facts.get("map_type", "").strip() == "1":
-                dump = [os.environ.get("BPFTOOL", "bpftool"), "-j", "map", "dump", "id", facts["map_id"].strip()]
+                dump = [
+                    os.environ.get("BPFTOOL", "bpftool"),
+                    "-j",
+                    "map",
+                    "dump",
+                    "id",
+                    facts["map_id"].strip(),
+                ]
                 total += len(json.loads(subprocess.check_output(dump)))
     return total
 
@@ -120,10 +134,17 @@ def main(seconds):
     with contextlib.closing(Daemon("--frequency", FREQUENCY_HZ, *limits)) as daemon:
         daemon.launch()
         script = shutil.copy(Path(__file__).with_name("churn.py"), daemon.directory)
-        pids = {scene: daemon.start("/usr/bin/python3", script, scene, user=USERS[scene]).pid for scene in USERS}
+        pids = {
+            scene: daemon.start("/usr/bin/python3", script, scene, user=USERS[scene]).pid for scene in USERS
+        }
         time.sleep(QUERY_INTERVAL_S)
-        checks = [*level_checks(watch(daemon, pids, seconds), seconds), *history_checks(daemon, pids, retention_s)]
-        checks.append((all(child.poll() is None for child in daemon.cgroup.children), "the workloads still run"))
+        checks = [
+            *level_checks(watch(daemon, pids, seconds), seconds),
+            *history_checks(daemon, pids, retention_s),
+        ]
+        checks.append(
+            (all(child.poll() is None for child in daemon.cgroup.children), "the workloads still run")
+        )
         daemon.cgroup.empty()
         samples = daemon.ask(request="status")["samples"]
         checks.append((samples["lost"]["ring_full"] > 0, "the pause filled the ring"))

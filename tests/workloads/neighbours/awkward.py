@@ -1,15 +1,16 @@
 """Programs that are hard on a profiler: `awkward.py SCENE [ARGUMENT]`. Each ends by itself."""
 
+import _ctypes
 import ctypes
 import mmap
 import os
+import struct
 import subprocess
 import sys
 import tempfile
 import time
 
-import _ctypes
-
+SHT_DYNSYM = 11
 EXECUTABLE = {"flags": mmap.MAP_PRIVATE, "prot": mmap.PROT_READ | mmap.PROT_EXEC}
 
 
@@ -105,6 +106,23 @@ def large_files():
         os.close(done)
         os.read(mapped, 1)
     hold()
+
+
+def hollow_file():
+    """A library that takes no room, and claims a table of symbols of 1 GiB."""
+    with open(_ctypes.__file__, "rb") as original:
+        image = bytearray(original.read())
+    [sections_at], [count] = struct.unpack_from("Q", image, 40), struct.unpack_from("H", image, 60)
+    for section in range(sections_at, sections_at + 64 * count, 64):
+        if image[section + 4] == SHT_DYNSYM:
+            struct.pack_into("QQ", image, section + 24, 1 << 20, (1 << 30) // 24 * 24)
+    file = os.memfd_create("hollow")
+    os.write(file, image)
+    os.ftruncate(file, 2 << 30)
+    with mmap.mmap(file, 4096, **EXECUTABLE):
+        spin(0.1)
+        hold()
+    print(os.fstat(file).st_blocks * 512)
 
 
 def bent_chain(target):
