@@ -29,6 +29,7 @@ class Host:
     def __init__(self, daemon):
         self.daemon = daemon
         self.client = [shutil.copy(BUILD / "smolder", daemon.directory), "--socket", daemon.socket]
+        shutil.copy(BUILD / "smolder-network", daemon.directory)
         self.programs = {}
 
     def script(self, name):
@@ -147,7 +148,7 @@ def test_commands_on_live_processes(host, command):
 
 @pytest.mark.parametrize(
     "command",
-    ["ps", "ps --since 1h --json", "export --all", "lines --all", f"export --children {os.getpid()}"],
+    ["ps", "ps --since 1h --json", "export --all", "lines --all --limit 0", f"export --children {os.getpid()}"],
     ids=lambda command: command.rstrip("0123456789"),
 )
 def test_lists_have_only_the_users_own(host, command):
@@ -220,7 +221,8 @@ def test_run_follows_no_child_that_the_user_could_not_trace(host):
 
 
 def test_what_ran_as_root_before_an_exec_stays_hidden(host):
-    script = "def covert_setup(): sum(range(3000000))\ncovert_setup()\nimport os, sys; os.execvp('setpriv', sys.argv[1:])"
+    script = "def covert_setup(): sum(range(3000000))\ncovert_setup()\n"
+    script += "import os, sys; os.execvp('setpriv', sys.argv[1:])"
     become = ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups"]
     process = host.daemon.start(
         PYTHON, "-c", script, *become, PYTHON, host.script("after"), "none", "x", **PIPES

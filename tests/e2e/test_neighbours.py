@@ -166,12 +166,13 @@ def paused(daemon):
 
 
 def test_a_paused_daemon_recovers_and_accounts_for_its_losses(daemon):
-    """So many fill the ring that it loses the starts and ends of processes, too."""
-    neighbour, ending = Neighbour(daemon), Neighbour(daemon)
+    """So many users fill the ring that it has no room for the ends of processes either."""
+    neighbour, crowd = Neighbour(daemon), start(daemon, "crowd")
+    assert crowd.stdout.readline() == "holding\n"
     with paused(daemon):
         for user in range(AWKWARD + 10, AWKWARD + 16):
             assert start(daemon, "fill_ring", user=user).wait() == 0
-        ending.process.communicate()
+        crowd.communicate()
     assert samples(daemon)["lost"]["ring_full"] > 0
     neighbour.work()
     neighbour.assert_whole()

@@ -1,4 +1,4 @@
-"""Runs the daemon under churn and queries for MINUTES, prints what it holds, and fails unless that levels off."""
+"""Runs the daemon under churn for MINUTES, prints what it holds, and fails unless that levels off."""
 
 import contextlib
 import itertools

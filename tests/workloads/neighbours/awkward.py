@@ -68,6 +68,17 @@ def fill_ring():
     run_named([str(number).ljust(4000) for number in range(1000)], 0.02)
 
 
+def crowd():
+    """Children that end with the input."""
+    for _ in range(300):
+        if not os.fork():
+            os.read(0, 1)
+            os._exit(0)
+    hold()
+    for _ in range(300):
+        os.wait()
+
+
 def forks():
     for _ in range(300):
         if not (child := os.fork()):
@@ -126,7 +137,7 @@ def hollow_file():
 
 
 def bent_chain(target):
-    """Points this frame's link to its caller at itself, or at garbage, while it spins. Needs 3.11 or later."""
+    """Points this frame's link to its caller at itself, or at garbage, while it spins. From 3.11."""
     words = ctypes.POINTER(ctypes.c_size_t)
     frame, caller = (ctypes.cast(id(each), words)[3] for each in (sys._getframe(), sys._getframe(1)))
     fields = ctypes.cast(frame, words)

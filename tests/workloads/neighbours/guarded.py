@@ -1,4 +1,4 @@
-"""Works in a function that is named after $NAME or this file, until its input ends: `guarded.py GUARD SECRET`.
+"""Works in a function named after $NAME or this file, until its input ends: `guarded.py GUARD SECRET`.
 
 The secret is in its arguments, in a variable, and on its C stack. The code claims to come from $SOURCE."""
 
