@@ -92,6 +92,8 @@ class Pushed:
 class StandIn(http.server.ThreadingHTTPServer):
     """Takes pushes. `answer(body)` gives a status, "cut" or "hang". A 429 asks for a second's pause."""
 
+    request_queue_size = 64
+
     def __init__(self, answer=lambda body: 200):
         super().__init__(("127.0.0.1", 0), StandInHandler)
         self.answer, self.requests, self.accepted = answer, [], []

@@ -37,8 +37,8 @@ static const char *const SQL[STATEMENT_COUNT] = {
                    " (SELECT sum(last_doubt_us = 0), sum(last_doubt_us > 0), min(time_us) FROM pending)",
     [ADD_PENDING] = "INSERT INTO pending (time_us, samples, service, request) VALUES (?, ?, ?, ?)",
     [MOVE_CURSOR] = "UPDATE place SET cursor = ?",
-    [READ_NEXT] =
-        "SELECT * FROM pending WHERE id = (SELECT id FROM pending ORDER BY last_doubt_us, id LIMIT 1)",
+    [READ_NEXT] = "SELECT * FROM pending WHERE id = (SELECT id FROM pending ORDER BY last_doubt_us, id LIMIT "
+                  "1 OFFSET ?)",
     [DOUBT] = "UPDATE pending SET first_doubt_us = ?, last_doubt_us = ? WHERE id = ?",
     [COUNT] = "UPDATE totals SET profiles = profiles + 1, samples = samples + ?, bytes = bytes + ?"
               " WHERE accepted = ?",
@@ -137,7 +137,8 @@ void pending_clear(Pending *pending) {
     piece_clear(&pending->piece);
 }
 
-bool outbox_next(Outbox *outbox, Pending *pending, GError **error) {
+bool outbox_next(Outbox *outbox, int skipped, Pending *pending, GError **error) {
+    sqlite3_bind_int(outbox->statements[READ_NEXT], 1, skipped);
     int64_t *numbers[] = {&pending->id, &pending->first_doubt_us, &pending->last_doubt_us,
                           &pending->piece.time_us, &pending->piece.samples};
     int count = G_N_ELEMENTS(numbers);

@@ -37,8 +37,9 @@ typedef struct {
 void pending_clear(Pending *pending);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Pending, pending_clear)
 
-/* The oldest fresh request, else the doubtful one that has waited longest. There must be one. */
-bool outbox_next(Outbox *outbox, Pending *pending, GError **error);
+/* Fresh requests come first, by age, then the doubtful ones that have waited longest. There must be more
+ * than `skipped`. */
+bool outbox_next(Outbox *outbox, int skipped, Pending *pending, GError **error);
 bool outbox_doubt(Outbox *outbox, const Pending *pending, int64_t now_us, GError **error);
 /* Counts the request and forgets it. */
 bool outbox_settle(Outbox *outbox, const Pending *pending, bool accepted, GError **error);

@@ -12,6 +12,10 @@
 
 /* Windows close together on all hosts. Each pusher looks at a phase of its own, which spreads the load. */
 #define POLL_INTERVAL_US (10 * G_TIME_SPAN_SECOND)
+/* Pyroscope answers only when it flushes, twice a second. One request at a time would fall behind on a host
+ * with 20 services, so a server that accepts slowly gets several at once. */
+#define MAX_PARALLEL_REQUESTS 16
+#define SLOW_ANSWER_US (200 * G_TIME_SPAN_MILLISECOND)
 #define DAEMON_TIMEOUT_SECONDS 30
 #define STORE_POLLS_PER_SECOND 50
 
@@ -25,7 +29,8 @@ typedef struct {
 struct Pusher {
     const PusherSettings *settings;
     char *name; /* Of this destination: for the state file, and for the daemon to know its reader. */
-    Sender *sender;
+    Sender *senders[MAX_PARALLEL_REQUESTS];
+    bool accepts_slowly;
     Outbox *outbox;
     Backoff fresh, doubtful, daemon;
     int64_t phase_us;
@@ -77,13 +82,16 @@ Pusher *pusher_new(const PusherSettings *settings, GError **error) {
     pusher->settings = settings;
     pusher->phase_us = g_random_int_range(0, POLL_INTERVAL_US);
     pusher->name = destination_name(&settings->sender);
-    pusher->sender = sender_new(&settings->sender, error);
-    return pusher->sender && open_outbox(pusher, error) ? g_steal_pointer(&pusher) : NULL;
+    for (size_t i = 0; i < MAX_PARALLEL_REQUESTS; i++)
+        if (!(pusher->senders[i] = sender_new(&settings->sender, error)))
+            return NULL;
+    return open_outbox(pusher, error) ? g_steal_pointer(&pusher) : NULL;
 }
 
 void pusher_free(Pusher *pusher) {
     g_clear_pointer(&pusher->outbox, outbox_free);
-    g_clear_pointer(&pusher->sender, sender_free);
+    for (size_t i = 0; i < MAX_PARALLEL_REQUESTS; i++)
+        g_clear_pointer(&pusher->senders[i], sender_free);
     g_mutex_clear(&pusher->lock);
     g_cond_clear(&pusher->wake);
     g_free(pusher->name);
@@ -178,31 +186,79 @@ static bool retry_later(Pusher *pusher, const Pending *pending, const Delivery *
            outbox_doubt(pusher->outbox, pending, g_get_real_time(), error);
 }
 
-static bool send_next(Pusher *pusher, GError **error) {
-    g_auto(Pending) pending = {0};
-    if (!outbox_next(pusher->outbox, &pending, error))
-        return false;
-    Delivery delivery = sender_post(pusher->sender, pending.piece.request);
-    if (delivery.outcome == DELIVERY_FAILED ||
-        (delivery.outcome == DELIVERY_UNCLEAR && !is_hopeless(pusher, &pending)))
-        return retry_later(pusher, &pending, &delivery, error);
+static bool act_on(Pusher *pusher, const Pending *pending, const Delivery *delivery, GError **error) {
+    if (delivery->outcome == DELIVERY_FAILED ||
+        (delivery->outcome == DELIVERY_UNCLEAR && !is_hopeless(pusher, pending)))
+        return retry_later(pusher, pending, delivery, error);
 
-    Backoff *backoff = pending.first_doubt_us ? &pusher->doubtful : &pusher->fresh;
-    bool accepted = delivery.outcome == DELIVERY_ACCEPTED;
+    Backoff *backoff = pending->first_doubt_us ? &pusher->doubtful : &pusher->fresh;
+    bool accepted = delivery->outcome == DELIVERY_ACCEPTED;
     if (accepted) {
         pusher->accepted_us = g_get_real_time();
         if (backoff->failures)
             say("the server accepts profiles again");
     } else {
-        g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(pending.piece.time_us / G_USEC_PER_SEC);
+        g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(pending->piece.time_us / G_USEC_PER_SEC);
         g_autofree char *when = time ? g_date_time_format_iso8601(time) : g_strdup("an unknown time");
         say("dropped %" G_GINT64_FORMAT " samples of %s at %s, refused for good (%" G_GINT64_FORMAT
             " so far): %s",
-            pending.piece.samples, pending.piece.service, when, pusher->progress.outbox.refused.profiles + 1,
-            delivery.reason);
+            pending->piece.samples, pending->piece.service, when, ++pusher->progress.outbox.refused.profiles,
+            delivery->reason);
     }
     *backoff = (Backoff){0};
-    return outbox_settle(pusher->outbox, &pending, accepted, error);
+    return outbox_settle(pusher->outbox, pending, accepted, error);
+}
+
+typedef struct {
+    Sender *sender;
+    Pending pending;
+    Delivery delivery;
+} Attempt;
+
+static void *post(void *data) {
+    Attempt *attempt = data;
+    attempt->delivery = sender_post(attempt->sender, attempt->pending.piece.request);
+    return NULL;
+}
+
+static void post_all(Pusher *pusher, Attempt *attempts, int count) {
+    int64_t started_us = g_get_monotonic_time();
+    GThread *threads[MAX_PARALLEL_REQUESTS] = {0};
+    for (int i = 1; i < count; i++)
+        threads[i] = g_thread_new("sender", post, &attempts[i]);
+    post(attempts);
+    for (int i = 1; i < count; i++)
+        g_thread_join(threads[i]);
+    pusher->accepts_slowly = g_get_monotonic_time() - started_us >= SLOW_ANSWER_US;
+    for (int i = 0; i < count; i++)
+        pusher->accepts_slowly &= attempts[i].delivery.outcome == DELIVERY_ACCEPTED;
+}
+
+static bool send_next(Pusher *pusher, GError **error) {
+    int count =
+        pusher->accepts_slowly ? (int)CLAMP(pusher->progress.outbox.fresh, 1, MAX_PARALLEL_REQUESTS) : 1;
+    Attempt attempts[MAX_PARALLEL_REQUESTS] = {0};
+    bool fine = true;
+    for (int i = 0; fine && i < count; i++) {
+        attempts[i].sender = pusher->senders[i];
+        fine = outbox_next(pusher->outbox, i, &attempts[i].pending, error);
+    }
+    if (fine)
+        post_all(pusher, attempts, count);
+    /* The failures count as one, and last, so that no success lifts their pause. The rest of them stay fresh.
+     */
+    const Attempt *failed = NULL;
+    for (int i = 0; fine && i < count; i++) {
+        const Delivery *delivery = &attempts[i].delivery;
+        if (delivery->outcome == DELIVERY_ACCEPTED || delivery->outcome == DELIVERY_REFUSED)
+            fine = act_on(pusher, &attempts[i].pending, delivery, error);
+        else if (!failed || delivery->retry_after_us > failed->delivery.retry_after_us)
+            failed = &attempts[i];
+    }
+    fine = fine && (!failed || act_on(pusher, &failed->pending, &failed->delivery, error));
+    for (int i = 0; i < count; i++)
+        pending_clear(&attempts[i].pending);
+    return fine;
 }
 
 /* Publishes the progress, and sleeps until a monotonic time. Returns false if the pusher is to stop. */

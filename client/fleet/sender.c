@@ -126,6 +126,7 @@ Sender *sender_new(const SenderSettings *settings, GError **error) {
     if (!check_settings(settings, error) || !set_destination(sender, error))
         return NULL;
     CURL *curl = sender->curl;
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "smolder/" SMOLDER_VERSION);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)MAX(settings->timeout_us / 1000, 1));
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, sender->failure);

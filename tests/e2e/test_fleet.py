@@ -6,6 +6,7 @@ import json
 import shutil
 import ssl
 import subprocess
+import time
 import urllib.parse
 
 import pytest
@@ -70,12 +71,12 @@ def test_a_fault_loses_nothing_and_the_resend_is_identical(host, push, fault):
 def test_a_killed_pusher_resends_the_same_bytes(host, push, tmp_path):
     with StandIn(lambda body: "hang" if server.accepted else 200) as server:
         with listening(host, "push", "--url", server.url, "--state-dir", tmp_path) as pusher:
-            wait_until(lambda: len(server.requests) == 2, "a second request")
+            wait_until(lambda: len(server.requests) >= 2, "a second request")
             assert "another pusher" in push(server.url, check=False).stderr
             pusher.kill()
         server.answer = lambda body: 200
         push(server.url)
-    assert server.requests[1].body == server.requests[2].body
+    assert server.requests[1].body in server.accepted
     assert samples_in(server) == host.samples
 
 
@@ -93,6 +94,18 @@ def test_a_profile_that_always_draws_500_is_given_up(host, push):
         log = push(server.url, "--patience", "0s").stderr
     assert samples_in(server) == host.samples - Pushed(server.requests[0].body).samples
     assert "refused for good" in log
+
+
+def test_a_slow_server_gets_several_requests_at_once(host, push):
+    def answer(body):
+        time.sleep(0.25)
+        in_flight.append(len(server.requests) - len(server.accepted))
+        return 200
+
+    in_flight = []
+    with StandIn(answer) as server:
+        push(server.url, "--max-stacks", 50)
+    assert max(in_flight) > 1 and samples_in(server) == host.samples
 
 
 def test_tls_is_verified(host, push, tmp_path):

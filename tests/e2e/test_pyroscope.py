@@ -56,4 +56,6 @@ def test_totals_equal_top_after_an_outage(start_daemon, tmp_path):
         with server.up():
             await_delivery(daemons, pushers)
             for number, daemon in enumerate(daemons):
-                assert server.self_samples(f'{{host="h{number}"}}') == self_samples(daemon)
+                # Without a service, a query finds only what the server has compacted.
+                selector = f'{{service_name="spinning.py", host="h{number}"}}'
+                assert server.self_samples(selector) == self_samples(daemon)
