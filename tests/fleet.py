@@ -137,7 +137,8 @@ class Pyroscope:
             memberlist.advertise-addr distributor.ring.instance-addr overrides-exporter.ring.instance-addr
             query-frontend.instance-addr query-scheduler.ring.instance-addr segment-writer.lifecycler.addr"""
         others = f"""server.http-listen-port={http} server.grpc-listen-port={grpc}
-            memberlist.bind-port={gossip} memberlist.advertise-port={gossip} metastore.address=127.0.0.1:{grpc}
+            memberlist.bind-port={gossip} memberlist.advertise-port={gossip}
+            metastore.address=127.0.0.1:{grpc}
             query-backend.address=127.0.0.1:{grpc} metastore.raft.bind-address=127.0.0.1:{raft}
             metastore.raft.advertise-address=127.0.0.1:{raft} metastore.raft.server-id=127.0.0.1:{raft}
             architecture.storage=v2 usage-stats.enabled=false self-profiling.disable-push=true
