@@ -148,7 +148,13 @@ def test_commands_on_live_processes(host, command):
 
 @pytest.mark.parametrize(
     "command",
-    ["ps", "ps --since 1h --json", "export --all", "lines --all --limit 0", f"export --children {os.getpid()}"],
+    [
+        "ps",
+        "ps --since 1h --json",
+        "export --all",
+        "lines --all --limit 0",
+        f"export --children {os.getpid()}",
+    ],
     ids=lambda command: command.rstrip("0123456789"),
 )
 def test_lists_have_only_the_users_own(host, command):
