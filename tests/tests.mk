@@ -13,7 +13,8 @@ FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
 # keeps that warning.
 SANITIZED := $(BUILD)/sanitized
 SANITIZED_FLAGS := BUILD=$(SANITIZED) CC=$(CLANG) \
-	CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -Wno-unused-variable'
+	CFLAGS='-O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -Wno-unused-variable \
+	-Wno-gnu-variable-sized-type-not-at-end'
 # Without this, GLib before 2.76 hides its allocations from AddressSanitizer.
 SANITIZED_ENVIRONMENT := G_SLICE=always-malloc UBSAN_OPTIONS=print_stacktrace=1
 
