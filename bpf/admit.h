@@ -43,7 +43,7 @@ static __always_inline void describe_process(struct scratch *scratch, struct tas
     record->gid = task->real_cred->gid.val;
     record->restricted = is_restricted(task);
     record->thread_id = thread_id(task, scratch->survey.pid_level);
-    record->forked_from = 0;
+    record->forked_from = record->argument_bytes = 0;
     if (leader->flags & PF_FORKNOEXEC && leader->real_parent->self_exec_id == task->self_exec_id)
         record->forked_from = leader->real_parent->tgid;
     BPF_CORE_READ_STR_INTO(&record->name, leader, comm);
@@ -66,16 +66,26 @@ enum verdict {
     IS_LOST
 };
 
+/* Else the daemon must look in /proc while the process lives. */
+static __always_inline bool can_be_named_later(struct process_record *record, struct task_struct *task) {
+    __u64 bytes = at_most(task->mm->arg_end - task->mm->arg_start, MAX_ARGUMENT_BYTES);
+    if (task->pid == bpf_get_current_task_btf()->pid &&
+        bpf_probe_read_user(record->arguments, bytes, (const void *)task->mm->arg_start) == 0)
+        record->argument_bytes = bytes;
+    return record->argument_bytes &&
+           controls.placed_cgroups[record->cgroup % PLACED_CGROUP_SLOTS] == record->cgroup;
+}
+
 /* Takes the survey's findings into the process's state, after the daemon has been told of them. */
-static __always_inline enum verdict register_process(struct scratch *scratch, struct process_state *process) {
+static __always_inline enum verdict register_process(struct scratch *scratch, struct task_struct *task,
+                                                     struct process_state *process) {
     struct survey *survey = &scratch->survey;
     struct process_record *record = &scratch->process.record;
     struct process_state *found = &survey->state;
     if (!process || process->record_hash != survey->hash || process->ignored) {
-        /* The daemon must open new files, and name a new program, while the process lives. */
-        bool is_new_program = !process && !find_process(record->forked_from);
         record->unwalked_ns = 0;
-        if (!send_process(scratch, survey->has_unopened || is_new_program)) {
+        bool is_urgent = (!process && !can_be_named_later(record, task)) || survey->has_unopened;
+        if (!send_process(scratch, is_urgent)) {
             count(lost_to_full_ring);
             return IS_LOST;
         }
@@ -137,7 +147,7 @@ static __noinline enum verdict survey_process(struct scratch *scratch, struct ta
         scratch->process.record.interpreter = NO_INTERPRETER;
         return send_process(scratch, true) ? IS_UNSURE : IS_OTHER;
     }
-    return is_python ? register_process(scratch, process) : IS_OTHER;
+    return is_python ? register_process(scratch, task, process) : IS_OTHER;
 }
 
 static __always_inline __u64 placement_of(struct task_struct *task) {

@@ -132,6 +132,10 @@ static void schedule_tick(Profiler *profiler) {
 void profiler_drain(Profiler *profiler) {
     sampler_drain(profiler->workshop.sampler);
     welcome_newcomers(profiler);
+    g_autoptr(GError) error = NULL;
+    if (processes_count(profiler->workshop.processes) &&
+        !sampler_watch_mappings(profiler->workshop.sampler, true, &error))
+        g_warning("%s", error->message);
     schedule_tick(profiler);
 }
 
@@ -159,6 +163,11 @@ static int on_tick(G_GNUC_UNUSED sd_event_source *source, G_GNUC_UNUSED uint64_t
         profiler->idle_trims++;
         processes_trim(profiler->workshop.processes);
         (void)malloc_trim(0);
+    }
+    if (!processes_count(profiler->workshop.processes)) {
+        sampler_wake_for_new_processes(profiler->workshop.sampler);
+        if (profiler->idle_trims)
+            (void)sampler_watch_mappings(profiler->workshop.sampler, false, NULL);
     }
     profiler_drain(profiler);
     processes_tidy(profiler->workshop.processes);

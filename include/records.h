@@ -21,6 +21,8 @@
  */
 #define MIN_INTERPRETER_BYTES (1 << 20)
 #define THREAD_NAME_BYTES 16
+#define MAX_ARGUMENT_BYTES 1024
+#define PLACED_CGROUP_SLOTS 64
 
 enum record_type {
     RECORD_PROCESS,
@@ -84,8 +86,9 @@ struct process_record {
     __u32 thread_id;
     __u32 interpreter; /* Index of its mapping. */
     __u32 ancestor_count, mapping_count;
-    __u32 unused;
+    __u32 argument_bytes; /* 0 if they were not read. */
     char name[THREAD_NAME_BYTES];
+    char arguments[MAX_ARGUMENT_BYTES]; /* To find the script in. Like stack bytes, they go no further. */
     struct process_key ancestors[MAX_RECORDED_ANCESTORS];
     struct mapping_record mappings[]; /* The executable ones, by address. */
 };
@@ -232,6 +235,9 @@ struct controls {
     __u32 page_bytes;
     __u32
         giant_frame_bytes[GIANT_FRAME_SIZES]; /* Of C functions that the unwinder has met; multiples of 8. */
+    /* By id, modulo the size: cgroups whose new processes need no wake-up. All 0 while the daemon has no
+     * rhythm. */
+    __u64 placed_cgroups[PLACED_CGROUP_SLOTS];
     struct recording_root roots[MAX_RECORDING_ROOTS];
 };
 

@@ -51,25 +51,34 @@ static void read_name(void *job) {
     NameReading *reading = job;
     g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", reading->pid);
     g_auto(Descriptor) file = open(path, O_RDONLY | O_CLOEXEC);
-    char arguments[4096];
+    char arguments[MAX_ARGUMENT_BYTES];
     ssize_t bytes = read(file, arguments, sizeof arguments);
     reading->name = bytes > 0 ? program_name_from_arguments(arguments, bytes) : NULL;
     explicit_bzero(arguments, sizeof arguments);
 }
 
-static char *find_name(Naming *naming, const Process *process, const struct process_record *record,
-                       const Process *ancestor) {
+static char *find_script(Naming *naming, const Process *process, const struct process_record *record) {
+    if (record->argument_bytes)
+        return program_name_from_arguments(record->arguments,
+                                           MIN(record->argument_bytes, MAX_ARGUMENT_BYTES));
     NameReading *reading = g_atomic_rc_box_new0(NameReading);
     reading->pid = process->info.key.pid;
-    bool found =
-        deadline_run_rationed(naming->deadline, record->uid, read_name, reading, clear_name_reading) &&
-        reading->name && is_still_there(naming, process);
-    char *name = !found ? text_printable(record->name, strnlen(record->name, sizeof record->name))
-                 : ancestor && g_str_equal(reading->name, NAME_MULTIPROCESSING)
-                     ? g_strdup(ancestor->info.name)
-                     : text_printable(reading->name, strnlen(reading->name, MAX_PROGRAM_NAME_BYTES));
+    char *script = NULL;
+    if (deadline_run_rationed(naming->deadline, record->uid, read_name, reading, clear_name_reading) &&
+        is_still_there(naming, process))
+        script = g_steal_pointer(&reading->name);
     g_atomic_rc_box_release_full(reading, clear_name_reading);
-    return name;
+    return script;
+}
+
+static char *find_name(Naming *naming, const Process *process, const struct process_record *record,
+                       const Process *ancestor) {
+    g_autofree char *script = find_script(naming, process, record);
+    if (!script)
+        return text_printable(record->name, strnlen(record->name, sizeof record->name));
+    if (ancestor && g_str_equal(script, NAME_MULTIPROCESSING))
+        return g_strdup(ancestor->info.name);
+    return text_printable(script, strnlen(script, MAX_PROGRAM_NAME_BYTES));
 }
 
 /* Kept by cgroup, which also places processes that are gone by now. */
@@ -80,8 +89,10 @@ static const Placement *find_placement(Naming *naming, const Process *process, u
     g_autofree char *path = g_strdup_printf("/proc/%d/cgroup", process->info.key.pid), *text = NULL;
     if (!g_file_get_contents(path, &text, NULL, NULL) || !is_still_there(naming, process))
         return naming->nowhere;
-    if (g_hash_table_size(naming->placements) == MAX_PLACEMENTS)
+    if (g_hash_table_size(naming->placements) == MAX_PLACEMENTS) {
+        sampler_wake_for_new_processes(naming->sampler);
         g_hash_table_remove_all(naming->placements);
+    }
     placement = placement_new(text);
     g_hash_table_insert(naming->placements, GSIZE_TO_POINTER(cgroup), placement);
     return placement;
@@ -101,6 +112,9 @@ void naming_apply(Naming *naming, Process *process, const struct process_record 
         return;
     process->cgroup = record->cgroup;
     const Placement *placement = find_placement(naming, process, record->cgroup);
+    if (placement != naming->nowhere)
+        sampler_controls(naming->sampler)->placed_cgroups[record->cgroup % PLACED_CGROUP_SLOTS] =
+            record->cgroup;
     replace_text(&info->unit, placement->unit);
     replace_text(&info->container, placement->container);
     replace_text(&info->pod, placement->pod);

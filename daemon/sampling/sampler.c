@@ -153,14 +153,13 @@ bool sampler_set_scope(Sampler *sampler, char **cgroups, pid_t descendants_of, G
 }
 
 static bool attach(struct bpf_program *program, struct bpf_link **link, GError **error) {
-    *link = bpf_program__attach(program);
+    *link = *link ?: bpf_program__attach(program);
     return *link || fail_errno(error, "cannot attach to %s", bpf_program__section_name(program));
 }
 
 bool sampler_start(Sampler *sampler, int64_t period_ns, GError **error) {
     struct sampler_bpf *bpf = sampler->bpf;
     if (!attach(bpf->progs.on_exit, &bpf->links.on_exit, error) ||
-        !attach(bpf->progs.on_new_mapping, &bpf->links.on_new_mapping, error) ||
         !attach(bpf->progs.on_cpu_change, &bpf->links.on_cpu_change, error))
         return false;
     bpf->bss->controls.timer_period_ns = period_ns;
@@ -230,6 +229,18 @@ bool sampler_list_threads(Sampler *sampler, pid_t pid, uid_t owner, uint64_t lis
     return in_time;
 }
 
+bool sampler_watch_mappings(Sampler *sampler, bool on, GError **error) {
+    struct sampler_bpf *bpf = sampler->bpf;
+    if (!on)
+        g_clear_pointer(&bpf->links.on_new_mapping, bpf_link__destroy);
+    return !on || attach(bpf->progs.on_new_mapping, &bpf->links.on_new_mapping, error);
+}
+
+void sampler_wake_for_new_processes(Sampler *sampler) {
+    struct controls *controls = sampler_controls(sampler);
+    memset(controls->placed_cgroups, 0, sizeof controls->placed_cgroups);
+}
+
 bool sampler_watch_memory(Sampler *sampler, bool on, GError **error) {
     struct sampler_bpf *bpf = sampler->bpf;
     if (!on) {
@@ -237,8 +248,7 @@ bool sampler_watch_memory(Sampler *sampler, bool on, GError **error) {
         g_clear_pointer(&sampler->page_faults, cpu_events_free);
         return true;
     }
-    if (!bpf->links.on_resident_change &&
-        !attach(bpf->progs.on_resident_change, &bpf->links.on_resident_change, error))
+    if (!attach(bpf->progs.on_resident_change, &bpf->links.on_resident_change, error))
         return false;
     /* Minor faults, because the kernel counts those once the page is in place. */
     if (!sampler->page_faults)
