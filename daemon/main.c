@@ -7,7 +7,6 @@
 
 #include <locale.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
@@ -97,7 +96,7 @@ static sd_event *loop_new(Daemon *daemon, GError **error) {
     return NULL;
 }
 
-static void prepare_process(const Settings *settings) {
+static void prepare_process(void) {
     /* A client that left, or a limit on file size, must be an error from write, not the end. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -107,9 +106,6 @@ static void prepare_process(const Settings *settings) {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    /* A parent that ended before this point shows as a failed write to --ready-fd. */
-    if (settings->exit_with_parent)
-        (void)prctl(PR_SET_PDEATHSIG, SIGTERM);
 }
 
 /* The socket that systemd opened, or -1. */
@@ -124,7 +120,7 @@ static bool serve(char **command_line, Settings *settings, GError **error) {
     int listener = -1;
     if (!host_check(error) || !inherit_listener(&listener, error))
         return false;
-    prepare_process(settings);
+    prepare_process();
 
     /* These are freed last to first, so the profiler's last samples reach history before it closes. */
     Daemon daemon = {.command_line = command_line, .settings = settings};
@@ -144,10 +140,7 @@ static bool serve(char **command_line, Settings *settings, GError **error) {
         return false;
 
     report_ready(settings, "");
-    if (settings->ready_fd < 0)
-        g_message("version " SMOLDER_VERSION ", sampling at %u Hz", settings->frequency_hz);
-    else if (write(settings->ready_fd, "\n", 1) != 1 || close(settings->ready_fd) != 0)
-        return fail_errno(error, "cannot write to --ready-fd");
+    g_message("version " SMOLDER_VERSION ", sampling at %u Hz", settings->frequency_hz);
     int result = sd_event_loop(loop);
     sd_notify(false, "STOPPING=1");
     return result >= 0 || fail(error, ERROR_FAILED, "the event loop failed: %s", g_strerror(-result));

@@ -157,7 +157,6 @@ Settings *settings_new(void) {
         .frequency_hz = DEFAULT_FREQUENCY_HZ,
         .retention_us = 7 * G_TIME_SPAN_DAY,
         .max_store_bytes = 1024 * MIB,
-        .ready_fd = -1,
     };
     return g_memdup2(&defaults, sizeof defaults);
 }
@@ -263,10 +262,6 @@ static bool parse_flags(Settings *settings, Flags *flags, char **command_line, G
         {"in-memory", 0, 0, G_OPTION_ARG_NONE, &flags->in_memory, "Keep history in memory alone", NULL},
         {"descendants-of", 0, 0, G_OPTION_ARG_INT, &settings->descendants_of,
          "See only this process and its descendants", "PID"},
-        {"ready-fd", 0, 0, G_OPTION_ARG_INT, &settings->ready_fd,
-         "Once sampling and listening, write a newline to this descriptor and close it", "FD"},
-        {"exit-with-parent", 0, 0, G_OPTION_ARG_NONE, &settings->exit_with_parent,
-         "Stop when the parent process ends", NULL},
         {"version", 0, 0, G_OPTION_ARG_NONE, &settings->show_version, "Print the version and exit", NULL},
         G_OPTION_ENTRY_NULL,
     };

@@ -20,8 +20,7 @@ typedef struct {
     int64_t max_store_bytes;
 
     /* How this run of the daemon goes; flags alone set these. */
-    int ready_fd; /* Gets a newline once the daemon samples and listens, or is -1. */
-    gboolean exit_with_parent, check_only, show_version;
+    gboolean check_only, show_version;
 } Settings;
 
 /* The defaults. */

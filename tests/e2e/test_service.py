@@ -88,18 +88,6 @@ def test_notify_watchdog_and_socket_activation(live, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["activated", "notify"]
 
 
-def test_a_private_daemon_ends_with_its_parent(live, tmp_path):
-    script = (
-        '"$0" --in-memory --descendants-of $$ --socket "$1" --ready-fd 3 --exit-with-parent 3>&1 & read _'
-    )
-    command = ["sh", "-c", script, BUILD / "smolderd", tmp_path / "socket"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
-        assert parent.stdout.readline() == b"\n"
-        smolder("status", "--socket", tmp_path / "socket")
-        parent.kill()
-    wait_until(lambda: not (tmp_path / "socket").exists(), "a clean stop")
-
-
 def test_the_sample_configuration_gives_the_defaults(tmp_path):
     sample = (ROOT / "packaging/smolderd.conf").read_text()
     (tmp_path / "conf").write_text(re.sub(r"(?m)^#(frequency|retention|max-store-size)", r"\1", sample))
@@ -134,7 +122,7 @@ def test_install_follows_prefix_and_documents_every_option(installed):
         ("smolder doc", ["doctor"]),
         ("smolder --socket path doc", ["doctor"]),
         ("smolder doctor --j", ["--json"]),
-        ("smolderd --re", ["--retention", "--ready-fd"]),
+        ("smolderd --co", ["--config"]),
     ],
 )
 def test_bash_completion(installed, line, choices):
