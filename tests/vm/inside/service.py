@@ -68,7 +68,7 @@ def check_reload():
 
 
 def check_narrow_capabilities():
-    narrow = "CAP_BPF CAP_PERFMON CAP_CHECKPOINT_RESTORE CAP_SYS_PTRACE CAP_DAC_READ_SEARCH CAP_SYSLOG"
+    narrow = "CAP_BPF CAP_PERFMON CAP_CHECKPOINT_RESTORE CAP_SYS_PTRACE CAP_DAC_READ_SEARCH"
     drop_in = Path("/run/systemd/system/smolder.service.d/narrow.conf")
     drop_in.parent.mkdir()
     names = ("AmbientCapabilities", "CapabilityBoundingSet")
