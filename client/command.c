@@ -29,6 +29,9 @@ bool command_parse(Invocation *invocation, const GOptionEntry *entries, GError *
     g_autoptr(GError) cause = NULL;
     if (!g_option_context_parse(context, &invocation->argc, &invocation->argv, &cause))
         return fail(error, ERROR_USAGE, "%s", cause->message);
+    if (!*command->arguments && invocation->argc > 1)
+        return fail(error, ERROR_USAGE, "%s takes only options, not '%s'", command->name,
+                    invocation->argv[1]);
     const char *from_environment = g_getenv("SMOLDER_SOCKET");
     if (!invocation->socket_path && from_environment && *from_environment)
         invocation->socket_path = g_strdup(from_environment);

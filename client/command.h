@@ -17,8 +17,9 @@ typedef struct {
 } Invocation;
 
 struct Command {
-    const char *name, *arguments, *summary;
-    const char *examples; /* Shown by --help, one a line. */
+    const char *name, *summary;
+    const char *arguments; /* For the usage line. If it is empty, any argument is refused. */
+    const char *examples;  /* Shown by --help, one a line. */
     bool (*run)(Invocation *invocation, GError **error);
     bool options_first; /* Whatever follows the first argument is an argument too. */
 };

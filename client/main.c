@@ -8,8 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define EXIT_USAGE 2
-
 #define COMMAND_ADDRESS(name) &name##_command,
 static const Command *const COMMANDS[] = {FOR_EACH_COMMAND(COMMAND_ADDRESS) NULL};
 

@@ -10,8 +10,6 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
-#define EXIT_USAGE 2
-
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_event, sd_event_unref)
 
 typedef struct {

@@ -8,9 +8,11 @@
 
 #define SMOLDER_ERROR g_quark_from_static_string("smolder")
 
+#define EXIT_USAGE 2
+
 typedef enum {
     ERROR_FAILED,
-    ERROR_USAGE, /* The command line or the request is wrong: exit status 2. */
+    ERROR_USAGE, /* The command line or the request is wrong: exit with EXIT_USAGE. */
     ERROR_DENIED,
     ERROR_NOT_FOUND,
     ERROR_LIMIT,

@@ -17,10 +17,6 @@ static void add_check(json_t *checks, const char *name, const char *finding, GEr
     g_clear_error(problem);
 }
 
-static const char *text_of(const json_t *object, const char *key) {
-    return json_string_value(json_object_get(object, key)) ?: "";
-}
-
 static json_t *ask_status(const char *socket_path, GError **error) {
     g_autoptr(Connection) connection = connection_new(socket_path, error);
     if (!connection || !connection_send(connection, json_pack("{s:s}", "request", "status"), error))
@@ -35,19 +31,19 @@ static json_t *ask_status(const char *socket_path, GError **error) {
 }
 
 static bool check_daemon(const json_t *status, GError **error) {
-    return g_str_equal(text_of(status, "version"), SMOLDER_VERSION) ||
+    return g_str_equal(reply_text(status, "version"), SMOLDER_VERSION) ||
            fail(error, ERROR_FAILED,
                 "the daemon is version %s and this program " SMOLDER_VERSION
                 ": `sudo systemctl restart smolder`",
-                text_of(status, "version"));
+                reply_text(status, "version"));
 }
 
 static bool check_store(const json_t *history, GError **error) {
-    if (g_str_equal(text_of(history, "state"), "failing"))
+    if (g_str_equal(reply_text(history, "state"), "failing"))
         return fail(
             error, ERROR_FAILED,
             "%s: make room beside %s and let the daemon's user write there; sampling goes on meanwhile",
-            text_of(history, "problem"), text_of(history, "path"));
+            reply_text(history, "problem"), reply_text(history, "path"));
     const char *damaged = json_string_value(json_array_get(json_object_get(history, "set_aside"), 0));
     return !damaged ||
            fail(error, ERROR_FAILED,
@@ -85,8 +81,8 @@ static json_t *run_checks(const char *socket_path) {
     add_check(checks, "socket", socket_path ?: DEFAULT_SOCKET_PATH, &problem);
     const json_t *history = json_object_get(status, "history");
     check_store(history, &problem);
-    bool in_memory = g_str_equal(text_of(history, "state"), "memory");
-    add_check(checks, "store", in_memory ? "in memory alone" : text_of(history, "path"), &problem);
+    bool in_memory = g_str_equal(reply_text(history, "state"), "memory");
+    add_check(checks, "store", in_memory ? "in memory alone" : reply_text(history, "path"), &problem);
     return checks;
 }
 
@@ -98,8 +94,6 @@ static bool run_doctor(Invocation *invocation, GError **error) {
     };
     if (!command_parse(invocation, entries, error, NULL))
         return false;
-    if (invocation->argc > 1)
-        return fail(error, ERROR_USAGE, "unexpected argument '%s'", invocation->argv[1]);
 
     json_t *checks = run_checks(invocation->socket_path), *check;
     g_autoptr(json_t) report = json_pack("{s:o}", "checks", checks);
@@ -108,7 +102,8 @@ static bool run_doctor(Invocation *invocation, GError **error) {
         bool ok = json_is_true(json_object_get(check, "ok"));
         invocation->exit_status |= !ok;
         if (!as_json)
-            printf("%-5s %-11s %s\n", ok ? "ok" : "FAIL", text_of(check, "name"), text_of(check, "message"));
+            printf("%-5s %-11s %s\n", ok ? "ok" : "FAIL", reply_text(check, "name"),
+                   reply_text(check, "message"));
     }
     if (as_json) {
         g_autofree char *text = json_dumps(report, JSON_INDENT(2));

@@ -133,8 +133,6 @@ static bool run(Invocation *invocation, GError **error) {
         !parse_range(since, until, g_get_real_time(), &selector.span.since_us, &selector.span.until_us,
                      error))
         return false;
-    if (invocation->argc > 1)
-        return fail(error, ERROR_USAGE, "ps takes no arguments, but got '%s'", invocation->argv[1]);
     g_autoptr(Connection) connection = connection_new(invocation->socket_path, error);
     g_autoptr(json_t) reply =
         connection ? connection_ask(connection, query_request("processes", &selector), error) : NULL;

@@ -56,8 +56,6 @@ static bool run_serve(Invocation *invocation, GError **error) {
     };
     if (!command_parse(invocation, entries, error, NULL))
         return false;
-    if (invocation->argc > 1)
-        return fail(error, ERROR_USAGE, "serve takes only options, not '%s'", invocation->argv[1]);
     if (textfile && (address || token_file))
         return fail(error, ERROR_USAGE,
                     "--textfile goes with neither --listen nor --token-file; --top N adds functions to it, "

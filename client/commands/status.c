@@ -89,8 +89,6 @@ static bool run(Invocation *invocation, GError **error) {
     };
     if (!command_parse(invocation, entries, error, NULL))
         return false;
-    if (invocation->argc > 1)
-        return fail(error, ERROR_USAGE, "status takes no arguments, but got '%s'", invocation->argv[1]);
     g_autoptr(Connection) connection = connection_new(invocation->socket_path, error);
     g_autoptr(json_t) status =
         connection ? connection_ask(connection, query_request("status", NULL), error) : NULL;

@@ -80,11 +80,11 @@ static GString *encode_labels(Writer *writer, const SampleContext *context) {
 static void put_sample(Writer *writer, const uint32_t *path, guint depth, const int64_t *values,
                        const GString *labels) {
     for (guint i = 0; i < depth; i++)
-        wire_put_varint(writer->inner, path[i] + 1);
+        varint_append(writer->inner, path[i] + 1);
     wire_put_message(writer->message, SAMPLE_LOCATION, writer->inner);
     for (int type = 0; type < VALUE_COUNT; type++)
         if (writer->has_value[type])
-            wire_put_varint(writer->inner, values[type]);
+            varint_append(writer->inner, values[type]);
     wire_put_message(writer->message, SAMPLE_VALUE, writer->inner);
     if (labels)
         g_string_append_len(writer->message, labels->str, (gssize)labels->len);

@@ -2,11 +2,7 @@
  * file never stands in memory as a tree of messages many times its size. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
-
-#define MAX_VARINT_BYTES 10
+#include "include/varint.h"
 
 enum {
     WIRE_VARINT = 0,
@@ -29,16 +25,11 @@ typedef struct {
 
 /* Each of these is false at the end, and on damage: then `at` is short of `end`. */
 static inline bool wire_varint(Wire *wire, uint64_t *value) {
-    uint64_t sum = 0;
-    for (int i = 0; i < MAX_VARINT_BYTES && i < wire->end - wire->at; i++) {
-        sum |= (uint64_t)(wire->at[i] & 0x7f) << 7 * i;
-        if (wire->at[i] < 0x80) {
-            wire->at += i + 1;
-            *value = sum;
-            return true;
-        }
-    }
-    return false;
+    ByteCursor cursor = {.at = wire->at, .end = wire->end};
+    *value = varint_read(&cursor);
+    if (!cursor.failed)
+        wire->at = cursor.at;
+    return !cursor.failed;
 }
 
 static inline bool wire_field(Wire *wire, WireField *field) {
@@ -63,23 +54,17 @@ static inline bool wire_field(Wire *wire, WireField *field) {
     return true;
 }
 
-static inline void wire_put_varint(GString *message, uint64_t value) {
-    for (; value >= 0x80; value >>= 7)
-        g_string_append_c(message, (char)(value | 0x80));
-    g_string_append_c(message, (char)value);
-}
-
 /* Leaves out zero, which is every field's default. */
 static inline void wire_put_number(GString *message, unsigned field, uint64_t value) {
     if (value) {
-        wire_put_varint(message, field << 3 | WIRE_VARINT);
-        wire_put_varint(message, value);
+        varint_append(message, field << 3 | WIRE_VARINT);
+        varint_append(message, value);
     }
 }
 
 static inline void wire_put_bytes(GString *message, unsigned field, const char *bytes, size_t length) {
-    wire_put_varint(message, field << 3 | WIRE_BYTES);
-    wire_put_varint(message, length);
+    varint_append(message, field << 3 | WIRE_BYTES);
+    varint_append(message, length);
     g_string_append_len(message, bytes, (gssize)length);
 }
 
