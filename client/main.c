@@ -62,6 +62,10 @@ int main(int argc, char **argv) {
         return EXIT_USAGE;
     }
     move_name_first(argc, argv);
+    if (argc == 3 && g_str_equal(argv[1], "help") && !g_str_equal(argv[2], "help")) {
+        argv[1] = argv[2];
+        argv[2] = (char *)"--help";
+    }
     if (g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, argv[1])) {
         print_help(stdout);
         return EXIT_SUCCESS;

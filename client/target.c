@@ -5,6 +5,7 @@
 #include "client/times.h"
 
 #include <string.h>
+#include <unistd.h>
 
 void target_clear(Target *target) {
     g_free(target->selector.service);
@@ -45,6 +46,10 @@ bool target_resolve(Target *target, const char *argument, GError **error) {
                     choices ? "only one target" : "a target");
     if (argument && argument[strspn(argument, "0123456789")]) {
         target->path = argument;
+        /* A bare word that names no file was most likely meant as a service. */
+        if (!strpbrk(argument, "./") && !g_str_equal(argument, "-") && access(argument, F_OK) != 0)
+            return fail(error, ERROR_NOT_FOUND, "there is no file '%s'; for a service, write --service %s",
+                        argument, argument);
         if (target->since || target->until || selector->children)
             return fail(error, ERROR_USAGE,
                         "a saved profile is read whole: --since, --until and --children need the daemon");

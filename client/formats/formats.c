@@ -68,12 +68,27 @@ static bool is_binary(const GByteArray *bytes) {
     return false;
 }
 
+/* How the files begin that Smolder writes and cannot read. */
+static bool is_for_viewing(const GByteArray *bytes) {
+    static const char *const STARTS[] = {"<!doctype ", "<?xml ", "{\""};
+    for (size_t i = 0; i < G_N_ELEMENTS(STARTS); i++)
+        if (bytes->len >= strlen(STARTS[i]) &&
+            g_ascii_strncasecmp((const char *)bytes->data, STARTS[i], strlen(STARTS[i])) == 0)
+            return true;
+    return false;
+}
+
 static Profile *read_any(FILE *stream, bool ignore_lines, GError **error) {
     g_auto(Input) input = {0};
     if (!input_open(&input, stream, error))
         return NULL;
     if (input.bytes->len == 0) {
         (void)fail(error, ERROR_FAILED, "it is empty");
+        return NULL;
+    }
+    if (is_for_viewing(input.bytes)) {
+        (void)fail(error, ERROR_FAILED,
+                   "HTML, SVG and JSON are for a browser: to read a profile again, save it as .pb.gz");
         return NULL;
     }
     return is_binary(input.bytes) ? pprof_read(&input, error) : folded_read(&input, ignore_lines, error);

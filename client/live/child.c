@@ -73,7 +73,8 @@ bool child_start(Child *child, char **command, char **environment, GError **erro
     }
     if (pid > 0)
         waitpid(pid, &child->status, 0);
-    return fail(error, ERROR_FAILED, "cannot run %s: %s", command[0], g_strerror(cause));
+    return fail(error, ERROR_FAILED, "cannot run %s: %s%s", command[0], g_strerror(cause),
+                g_str_has_suffix(command[0], ".py") ? "; put its interpreter first, such as python3" : "");
 }
 
 static int64_t nanoseconds(struct timeval time) {

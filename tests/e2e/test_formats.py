@@ -175,6 +175,11 @@ def test_bad_files_are_refused_with_the_cause(cause):
     assert (result.returncode, result.stdout) == (1, b"") and cause in result.stderr.decode()
 
 
+@pytest.mark.parametrize("name", ["a.html", "a.svg", "a.speedscope.json"])
+def test_a_file_for_viewing_is_refused_with_the_cure(profile, tmp_path, name):
+    assert "save it as .pb.gz" in smolder("top", export(profile, tmp_path / name), check=False).stderr
+
+
 def test_size_limit_and_deepest_stack(tmp_path):
     with (tmp_path / "huge").open("w") as file:
         file.truncate((2 << 30) + 1)
