@@ -112,9 +112,10 @@ bool input_add_to_total(int64_t *total, int64_t value, GError **error) {
 }
 
 bool input_add_sample(Profile *profile, const ProfileSample *sample, int64_t *total, GError **error) {
-    if (profile->nodes->len > MAX_NODES || profile->samples->len >= MAX_SAMPLES)
-        return fail(error, ERROR_LIMIT, "it has more than the limit of %d stacks or %d call paths",
-                    MAX_SAMPLES, MAX_NODES);
+    if (profile->samples->len >= MAX_SAMPLES)
+        return fail(error, ERROR_LIMIT, "it has more than the limit of %d stacks", MAX_SAMPLES);
+    if (profile->nodes->len > MAX_NODES)
+        return fail(error, ERROR_LIMIT, "it has more than the limit of %d call paths", MAX_NODES);
     if (!input_add_to_total(total, sample->count, error) || !input_add_to_total(total, sample->value, error))
         return false;
     profile_add_sample(profile, sample);

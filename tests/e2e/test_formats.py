@@ -140,6 +140,11 @@ def whole_pprof(depth=1, values=(1, 1)):
     return encode([([MODULE] * depth, values, {})], CPU)
 
 
+def deeply_inlined(frames, samples):
+    location = field(4, message(2) + field(4, message(1)) * frames)
+    return whole_pprof() + location + field(2, message(2, bytes([1, 1]))) * samples
+
+
 REFUSED = {
     "it is empty": lambda: b"",
     "line 2: it must end in a space and a count, not in 'a;b'": lambda: b"a 1\na;b\n",
@@ -160,19 +165,36 @@ REFUSED = {
     "1 values for 2 sample types": lambda: whole_pprof(values=[1]),
     "a value is negative": lambda: whole_pprof(values=[1, -1]),
     "a stack is deeper than the limit of 16384": lambda: whole_pprof(depth=16385),
+    "1 to 256 sample types, not 257": lambda: encode([], [(f"t{n}", "count") for n in range(257)]),
+    "limit of 16 frames a byte": lambda: deeply_inlined(frames=10_000, samples=100_000),
     "limit of 4000000 entries": lambda: gzip.compress(whole_pprof() + field(6, b"") * 4_000_000, 1),
 }
 
 
-def under_caps():
-    resource.setrlimit(resource.RLIMIT_DATA, (256 << 20,) * 2)
-    resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
+def under_caps(mebibytes=256, seconds=5):
+    resource.setrlimit(resource.RLIMIT_DATA, (mebibytes << 20,) * 2)
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
 
 
 @pytest.mark.parametrize("cause", REFUSED)
 def test_bad_files_are_refused_with_the_cause(cause):
     result = smolder("top", "-", input=REFUSED[cause](), text=False, check=False, preexec_fn=under_caps)
     assert (result.returncode, result.stdout) == (1, b"") and cause in result.stderr.decode()
+
+
+# Each prints folded text without end. 3,052 is the first number of 16,384-frame stacks past 50 million.
+ENDLESS = {
+    "line 20000001: it has more than the limit of 20000000 stacks": "yes 'a 1'",
+    "line 3052: it has more than the limit of 50000000 call paths": f"seq -f '%.0f{';a' * 16383} 1' inf",
+    "line 4000001: it has more than the limit of 4000000 functions": "seq inf | sed 's/$/ 1/'",
+}
+
+
+@pytest.mark.parametrize("cause", ENDLESS)
+def test_endless_input_ends_at_a_limit(cause):
+    with subprocess.Popen(ENDLESS[cause], shell=True, stdout=subprocess.PIPE) as source:
+        result = smolder("top", "-", stdin=source.stdout, check=False, preexec_fn=lambda: under_caps(1200, 20))
+    assert (result.returncode, result.stdout) == (1, "") and cause in result.stderr
 
 
 @pytest.mark.parametrize("name", ["a.html", "a.svg", "a.speedscope.json"])
