@@ -93,7 +93,6 @@ void profile_add_nodes(Profile *profile, uint32_t parent, const Frame *frames, u
 void profile_set_first_lines(Profile *profile, const uint32_t *first_lines);
 
 void profile_add_sample(Profile *profile, const ProfileSample *sample);
-void profile_merge(Profile *into, const Profile *from);
 
 /* Replaces the contents of `frames`, an array of Frame, by the stack that ends at `node`, root first. */
 void profile_stack(const Profile *profile, uint32_t node, GArray *frames);

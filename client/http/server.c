@@ -106,7 +106,7 @@ static bool is_token(const HttpServer *server, const char *offered) {
     return difference == 0;
 }
 
-bool http_request_has_token(const HttpRequest *request) {
+static bool has_token(const HttpRequest *request) {
     static const char scheme[] = "Bearer ";
     const char *header = http_request_header(request, MHD_HTTP_HEADER_AUTHORIZATION);
     if (header && g_ascii_strncasecmp(header, scheme, strlen(scheme)) == 0)
@@ -115,7 +115,7 @@ bool http_request_has_token(const HttpRequest *request) {
 }
 
 bool http_request_require_token(HttpRequest *request, GError **error) {
-    request->lacks_token = !http_request_has_token(request);
+    request->lacks_token = !has_token(request);
     return !request->lacks_token || fail(error, ERROR_DENIED, "the token is missing or wrong");
 }
 

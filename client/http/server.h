@@ -49,9 +49,8 @@ const char *http_request_header(const HttpRequest *request, const char *name);
 bool http_request_integer(const HttpRequest *request, const char *name, int64_t minimum, int64_t maximum,
                           int64_t *value, GError **error);
 
-/* Whether the server has a token and the request bears it: `Authorization: Bearer TOKEN` or `?token=`. */
-bool http_request_has_token(const HttpRequest *request);
-/* The same, but fails with ERROR_DENIED, which then is a 401. */
+/* Fails with ERROR_DENIED, which then is a 401, unless the server has a token and the request bears it:
+ * `Authorization: Bearer TOKEN` or `?token=`. */
 bool http_request_require_token(HttpRequest *request, GError **error);
 
 /* Sleeps. Fails early if the client goes or the server stops. */

@@ -38,7 +38,8 @@ static bool has_too_few_samples(const Statistics *statistics) {
     return has_sampling_error(statistics->profile) && statistics->all.count < ENOUGH_SAMPLES;
 }
 
-char *report_amount(const Statistics *statistics) {
+/* Such as "3.21 s on CPU in 318 samples". */
+static char *describe_amount(const Statistics *statistics) {
     const Profile *profile = statistics->profile;
     int64_t count = statistics->all.count;
     Quantity weight = quantity_weight(profile, statistics->all.weight);
@@ -104,7 +105,7 @@ void report_print_cautions(const Statistics *statistics, const Terminal *termina
 
 void report_print_summary(const Statistics *statistics, const char *label, const Terminal *terminal) {
     const Profile *profile = statistics->profile;
-    g_autofree char *amount = report_amount(statistics);
+    g_autofree char *amount = describe_amount(statistics);
     g_autofree char *span = profile->span.since_us ? describe_span(profile->span) : NULL;
     g_autofree char *start = g_strconcat(label, profile->title, *profile->title ? ": " : "", amount, NULL);
     g_autofree char *whole = span ? g_strconcat(start, ", ", span, NULL) : NULL;

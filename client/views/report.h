@@ -9,8 +9,6 @@ void report_print_heading(const Statistics *statistics, const Terminal *terminal
 /* Its first line, and its last ones. */
 void report_print_summary(const Statistics *statistics, const char *label, const Terminal *terminal);
 void report_print_cautions(const Statistics *statistics, const Terminal *terminal);
-/* Such as "3.21 s on CPU in 318 samples". */
-char *report_amount(const Statistics *statistics);
 /* The heading's facts as a new object. */
 json_t *report_json(const Statistics *statistics);
 

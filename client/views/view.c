@@ -26,7 +26,7 @@ char *view_thread_name(const SampleContext *context) {
     return name_with_number(context->thread_name, context->thread_id);
 }
 
-bool view_has_several_processes(const Profile *profile) {
+static bool has_several_processes(const Profile *profile) {
     for (guint i = 1; i < profile->samples->len; i++) {
         uint32_t one = profile_context(profile, profile_sample(profile, i - 1)->context)->process;
         uint32_t other = profile_context(profile, profile_sample(profile, i)->context)->process;
@@ -119,7 +119,7 @@ Profile *view_apply(const Profile *profile, const View *view) {
         .from = profile,
         .view = view,
         .shown = shown,
-        .by_process = !view->bare && !view->merge && view_has_several_processes(profile),
+        .by_process = !view->bare && !view->merge && has_several_processes(profile),
         /* Other tools' wall profiles have no contexts, so their threads' states are unknown. */
         .with_states = !view->bare && profile->mode == MODE_WALL && profile->contexts->len > 1,
     };

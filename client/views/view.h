@@ -45,7 +45,6 @@ Profile *view_apply(const Profile *profile, const View *view);
 bool view_includes(const View *view, const Profile *profile, const SampleContext *context);
 char *view_thread_name(const SampleContext *context);
 MemoryChoice view_memory_of(const SampleContext *context);
-bool view_has_several_processes(const Profile *profile);
 
 /* Stands for a stack of which the view shows no frame. */
 #define NAME_NO_PYTHON "[no Python frame]"

@@ -158,16 +158,6 @@ static void test_pprof_suits_servers(void) {
     g_assert_true(message.at == message.end && seen[PROFILE_PERIOD_TYPE] == 1 && seen[PROFILE_LOCATION] > 1);
 }
 
-static void test_merge_adds(void) {
-    for (guint32 seed = 0; seed < ROUNDS; seed += 6) {
-        g_autoptr(Profile) one = random_profile(seed);
-        g_autoptr(Profile) other = random_profile(seed + 1);
-        g_autoptr(Profile) both = random_profile(seed);
-        profile_merge(both, other);
-        assert_sum(both, one, other);
-    }
-}
-
 static void test_nodes_are_unique(void) {
     g_autoptr(Profile) profile = random_profile(1);
     guint count = profile->nodes->len;
@@ -275,7 +265,6 @@ static void test_origins(void) {
 int main(int argc, char **argv) {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/profile/unique-nodes", test_nodes_are_unique);
-    g_test_add_func("/profile/merge", test_merge_adds);
     g_test_add_func("/pprof/round-trip", test_pprof_keeps_everything);
     g_test_add_func("/pprof/servers", test_pprof_suits_servers);
     g_test_add_func("/views/totals", test_views_keep_totals);
