@@ -194,6 +194,17 @@ void profile_stack(const Profile *profile, uint32_t node, GArray *frames) {
         g_array_index(frames, Frame, --depth) = profile_node(profile, at)->frame;
 }
 
+int64_t profile_watched_us(const Profile *profile) {
+    Span span = profile->span;
+    int64_t watched_us = span.until_us - span.since_us;
+    for (guint i = 0; i < profile->gaps->len && watched_us > 0; i++) {
+        Span gap = g_array_index(profile->gaps, Span, i);
+        int64_t since_us = MAX(gap.since_us, span.since_us), until_us = MIN(gap.until_us, span.until_us);
+        watched_us -= since_us < until_us ? until_us - since_us : 0;
+    }
+    return CLAMP(watched_us, 0, INT64_MAX / 1000);
+}
+
 Profile *profile_new_like(const Profile *from) {
     Profile *profile = profile_new(from->mode);
     profile->has_values = from->has_values;

@@ -94,6 +94,9 @@ void profile_set_first_lines(Profile *profile, const uint32_t *first_lines);
 
 void profile_add_sample(Profile *profile, const ProfileSample *sample);
 
+/* The length of its span without the gaps. It fits in nanoseconds too. */
+int64_t profile_watched_us(const Profile *profile);
+
 /* Replaces the contents of `frames`, an array of Frame, by the stack that ends at `node`, root first. */
 void profile_stack(const Profile *profile, uint32_t node, GArray *frames);
 

@@ -46,17 +46,14 @@ static bool resolve_side(Side *side, const Target *shared, const char *argument,
     return target_resolve(&side->target, subject, error);
 }
 
+/* By what history covers, not by what was asked for: the process or the daemon may have missed part of it. */
 static void warn_of_unequal_ranges(const Side *before, const Side *after) {
-    int64_t lengths_us[2], now_us = g_get_real_time();
-    for (int i = 0; i < 2; i++) {
-        Span span = (i ? after : before)->target.selector.span;
-        if (!span.since_us)
-            return;
-        lengths_us[i] = (span.until_us ? MIN(span.until_us, now_us) : now_us) - span.since_us;
-    }
-    if (llabs(lengths_us[0] - lengths_us[1]) > lengths_us[0] / RANGE_TOLERANCE)
-        fprintf(stderr, "smolder: the ranges last %s and %s, so compare shares rather than times\n",
-                quantity_duration(lengths_us[0] * 1000).text, quantity_duration(lengths_us[1] * 1000).text);
+    if (!before->target.selector.span.since_us || !after->target.selector.span.since_us)
+        return;
+    int64_t before_us = profile_watched_us(before->profile), after_us = profile_watched_us(after->profile);
+    if (llabs(before_us - after_us) > before_us / RANGE_TOLERANCE)
+        fprintf(stderr, "smolder: the ranges cover %s and %s, so compare shares rather than times\n",
+                quantity_duration(before_us * 1000).text, quantity_duration(after_us * 1000).text);
 }
 
 static bool bring_to_one_unit(Profile *before, Profile *after, GError **error) {

@@ -47,14 +47,7 @@ static Profile *join(const Profile *first, const Profile *second, bool are_two_r
 }
 
 static Series series_of(const Profile *profile, const char *name, bool shown) {
-    Span span = profile->span;
-    int64_t watched_us = span.until_us - span.since_us;
-    for (guint i = 0; i < profile->gaps->len && watched_us > 0; i++) {
-        Span gap = g_array_index(profile->gaps, Span, i);
-        int64_t since_us = MAX(gap.since_us, span.since_us), until_us = MIN(gap.until_us, span.until_us);
-        watched_us -= since_us < until_us ? until_us - since_us : 0;
-    }
-    return (Series){name, shown, span, MAX(watched_us, 0)};
+    return (Series){name, shown, profile->span, profile_watched_us(profile)};
 }
 
 /* Sets the graph's profile and series. Returns how many of the samples belong to the first series. */

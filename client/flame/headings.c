@@ -54,7 +54,7 @@ void graph_add_headings(Graph *graph, const Profile *before, const Profile *prof
         if (before)
             g_string_append_printf(summary, "%s: ", graph->series[series].name);
         append_total(summary, graph, series);
-        int64_t watched_us = MIN(graph->series[series].watched_us, INT64_MAX / 1000);
+        int64_t watched_us = graph->series[series].watched_us;
         if (before && watched_us)
             g_string_append_printf(summary, ", over %s", quantity_duration(watched_us * 1000).text);
     }

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 import subprocess
 import termios
@@ -86,6 +87,16 @@ def test_diff_of_two_ranges(daemon, program):
     totals = {row["name"]: row["total"] for row in daemon.json("diff", *sides)["functions"]}
     assert totals["first"]["after"] == totals["second"]["before"] == 0
     assert totals["first"]["significant"] and totals["second"]["significant"]
+
+
+def test_diff_warns_by_what_the_ranges_really_cover(daemon, program):
+    process = daemon.start("/usr/bin/python3", program, **PIPES)
+    work(process, "first")
+    work(process, "second")
+    middle = daemon.ask(request="close_window")["time_us"] / 1e6
+    sides = [f"{process.pid}@@{start:.6f}..@{start + 3600:.6f}" for start in (middle - 3600, middle)]
+    warning = daemon.smolder("diff", *sides).stderr
+    assert re.search(r"the ranges cover [\d.]+ m?s and [\d.]+ [µm]?s, so compare shares", warning)
 
 
 def test_live_follows_the_process_and_the_keys(daemon, program):
