@@ -8,6 +8,11 @@ struct ProfileIndex {
     gatomicrefcount references;
     GStringChunk *text;
     GArray *string_list; /* const char *, into `text` */
+    /* Most names have one function, and many functions one node. The first is found by number, and stays out
+     * of the hash index, where each entry costs a cache miss. 0 is none. */
+    GArray *first_functions; /* uint32_t for each string: the function with that name, plus one. */
+    GArray *first_nodes;     /* uint32_t for each function. */
+    bool functions_changed;  /* Since they were indexed. */
     Index strings, functions, nodes, processes, contexts;
 };
 
@@ -17,6 +22,7 @@ G_STATIC_ASSERT(sizeof(SampleContext) == 4 * sizeof(uint32_t) + 2 * sizeof(char 
 G_STATIC_ASSERT(sizeof(Node) == 3 * sizeof(uint32_t));
 
 #define TEXT_BLOCK_BYTES 16384
+#define GROWTH_STEP 64
 #define new_array(type) g_array_new(FALSE, FALSE, sizeof(type))
 
 Profile *profile_new(Mode mode) {
@@ -39,6 +45,8 @@ Profile *profile_new(Mode mode) {
     g_atomic_ref_count_init(&profile->index->references);
     profile->index->text = g_string_chunk_new(TEXT_BLOCK_BYTES);
     profile->index->string_list = new_array(const char *);
+    profile->index->first_functions = g_array_new(FALSE, TRUE, sizeof(uint32_t));
+    profile->index->first_nodes = g_array_new(FALSE, TRUE, sizeof(uint32_t));
     g_array_append_vals(profile->nodes, &(Node){0}, 1);
     profile_add_process(profile, &(ProfileProcess){.uid = -1, .gid = -1});
     profile_add_context(profile, &(SampleContext){0});
@@ -54,8 +62,9 @@ void profile_free(Profile *profile) {
     if (!profile || !g_atomic_ref_count_dec(&profile->index->references))
         return;
     struct ProfileIndex *index = profile->index;
-    GArray *arrays[] = {profile->gaps,     profile->functions, profile->nodes, profile->processes,
-                        profile->contexts, profile->samples,   profile->calls, index->string_list};
+    GArray *arrays[] = {profile->gaps,          profile->functions, profile->nodes, profile->processes,
+                        profile->contexts,      profile->samples,   profile->calls, index->string_list,
+                        index->first_functions, index->first_nodes};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_array_unref(arrays[i]);
     Index *indexes[] = {&index->strings, &index->functions, &index->nodes, &index->processes,
@@ -71,7 +80,8 @@ static bool same_text(const void *element, const void *text, G_GNUC_UNUSED size_
     return strcmp(*(const char *const *)element, text) == 0;
 }
 
-const char *profile_add_string(Profile *profile, const char *text) {
+/* Returns its position in `string_list`. */
+static uint32_t add_string(Profile *profile, const char *text) {
     text = text ? text : "";
     const char *end = text;
     while (g_ascii_isprint(*end))
@@ -87,25 +97,51 @@ const char *profile_add_string(Profile *profile, const char *text) {
         const char *copy = g_string_chunk_insert_len(profile->index->text, text, (gssize)length);
         g_array_append_val(list, copy);
     }
-    return g_array_index(list, const char *, position);
+    return position;
+}
+
+static const char *string_at(const Profile *profile, uint32_t position) {
+    return g_array_index(profile->index->string_list, const char *, position);
+}
+
+const char *profile_add_string(Profile *profile, const char *text) {
+    return string_at(profile, add_string(profile, text));
+}
+
+/* An element of an array that grows with zeros. */
+static inline uint32_t *number_at(GArray *numbers, uint32_t position) {
+    if (G_UNLIKELY(position >= numbers->len))
+        g_array_set_size(numbers, position + GROWTH_STEP);
+    return &g_array_index(numbers, uint32_t, position);
+}
+
+static uint32_t add_function(Profile *profile, Function key) {
+    uint32_t name = add_string(profile, key.name);
+    key.name = string_at(profile, name);
+    key.file = profile_add_string(profile, key.file);
+    key.object = profile_add_string(profile, key.object);
+    uint32_t *first = number_at(profile->index->first_functions, name);
+    if (!*first)
+        *first = g_array_append_val(profile->functions, key)->len;
+    else if (!index_same_bytes(profile_function(profile, *first - 1), &key, sizeof key))
+        return index_intern(&profile->index->functions, profile->functions, &key, sizeof key);
+    return *first - 1;
 }
 
 static void reindex_functions(Profile *profile) {
     g_autoptr(GArray) functions = profile->functions;
     profile->functions = new_array(Function);
+    profile->index->functions_changed = false;
+    g_array_set_size(profile->index->first_functions, 0);
     for (guint i = 0; i < functions->len; i++)
-        index_intern(&profile->index->functions, profile->functions, &g_array_index(functions, Function, i),
-                     sizeof(Function));
+        add_function(profile, g_array_index(functions, Function, i));
 }
 
 uint32_t profile_add_function(Profile *profile, const Function *function) {
-    Function key = *function;
-    key.name = profile_add_string(profile, key.name);
-    key.file = profile_add_string(profile, key.file);
-    key.object = profile_add_string(profile, key.object);
-    if (profile->index->functions.count < profile->functions->len)
+    Function key = *function; /* It may lie in the array that is about to be replaced. */
+    if (profile->index->functions_changed)
         reindex_functions(profile);
-    return index_intern(&profile->index->functions, profile->functions, &key, sizeof key);
+    return add_function(profile, key);
 }
 
 void profile_set_first_lines(Profile *profile, const uint32_t *first_lines) {
@@ -113,6 +149,7 @@ void profile_set_first_lines(Profile *profile, const uint32_t *first_lines) {
         g_array_index(profile->functions, Function, i).first_line = first_lines[i];
     /* Most profiles get no more functions, and never need the index again. */
     index_clear(&profile->index->functions);
+    profile->index->functions_changed = true;
 }
 
 uint32_t profile_add_marker(Profile *profile, const char *name) {
@@ -132,6 +169,11 @@ static inline uint32_t find_node(Profile *profile, Node node) {
     uint32_t next = node.parent + 1;
     if (next == profile->nodes->len || same_node(profile_node(profile, next), &node, sizeof node))
         return next;
+    uint32_t *first = number_at(profile->index->first_nodes, node.frame.function);
+    if (!*first)
+        return *first = profile->nodes->len;
+    if (same_node(profile_node(profile, *first), &node, sizeof node))
+        return *first;
     /* Hashing the struct's bytes would wait for its three stores to reach memory. */
     uint64_t frame = (uint64_t)node.frame.function << 32 | node.frame.line;
     uint32_t hash = (uint32_t)XXH3_64bits_withSeed(&frame, sizeof frame, node.parent);
