@@ -8,6 +8,8 @@
 /* The flags that history keeps. */
 #define STORED_FLAGS (SAMPLE_HOLDS_GIL | SAMPLE_COLLECTING)
 #define FLAG_COMBINATIONS 4
+/* Past this many contexts, further threads count as their process: churn must not grow history. */
+#define MAX_THREAD_CONTEXTS 4096
 
 /* Sums are unsigned, so that those of a damaged block merely wrap. */
 typedef struct {

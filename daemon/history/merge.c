@@ -5,8 +5,6 @@
 
 #define MAX_BATCH_BLOCKS 64
 #define MAX_BATCH_BYTES (4 << 20)
-/* Past this many contexts, further threads count as their process: churn must not grow history. */
-#define MAX_THREAD_CONTEXTS 4096
 #define LEFT_OUT UINT32_MAX
 
 struct Merger {

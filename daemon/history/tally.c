@@ -8,8 +8,6 @@
 #define FULL_AT_FRAMES_HELD (1 << 18)
 #define FULL_AT_DISTINCT_FRAMES (1 << 15)
 #define FULL_AT_SAMPLES (1 << 16)
-/* Past this many, further threads count as their process. */
-#define MAX_THREAD_CONTEXTS 4096
 #define FIRST_SLOT_BITS 8
 #define MAX_INSERTION_SORT 16
 

@@ -103,13 +103,10 @@ static void add_facts(GHashTable *facts, const Profile *profile, int sign) {
     }
 }
 
-/* Asserts that `whole` is the sum of `one` and, unless it is NULL, `other`. */
-static void assert_sum(const Profile *whole, const Profile *one, const Profile *other) {
+static void assert_same_facts(const Profile *one, const Profile *other) {
     g_autoptr(GHashTable) facts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    add_facts(facts, whole, 1);
-    add_facts(facts, one, -1);
-    if (other)
-        add_facts(facts, other, -1);
+    add_facts(facts, one, 1);
+    add_facts(facts, other, -1);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, facts);
     for (gpointer text, sums; g_hash_table_iter_next(&iterator, &text, &sums);)
@@ -126,7 +123,7 @@ static void test_pprof_keeps_everything(void) {
         g_autoptr(GError) error = NULL;
         g_autoptr(Profile) again = format_read(stream, "file", false, &error);
         g_assert_no_error(error);
-        assert_sum(again, profile, NULL);
+        assert_same_facts(again, profile);
         g_assert_cmpint(again->mode, ==, profile->mode);
         g_assert_cmpint(again->period_ns, ==, profile->period_ns);
         g_assert_cmpstr(again->title, ==, profile->title);
@@ -165,6 +162,21 @@ static void test_nodes_are_unique(void) {
         g_assert_cmpuint(
             profile_add_node(profile, profile_node(profile, i)->parent, profile_node(profile, i)->frame), ==,
             i);
+}
+
+static void test_functions_are_unique(void) {
+    g_autoptr(Profile) profile = profile_new(MODE_CPU);
+    uint32_t lines[300];
+    for (uint32_t round = 0; round < 3; round++) {
+        for (uint32_t i = 0; i < G_N_ELEMENTS(lines); i++) {
+            char name[] = {(char)('a' + i % 7), 0}, file[] = {(char)('a' + i % 5), 0};
+            Function function = {.name = name, .file = file, .first_line = round == 2 ? lines[i] : i};
+            g_assert_cmpuint(profile_add_function(profile, &function), ==, i);
+            lines[i] = i + 35; /* Where another function of that name and file was. */
+        }
+        if (round == 1)
+            profile_set_first_lines(profile, lines);
+    }
 }
 
 static int64_t weight_of(const Profile *profile) {
@@ -265,6 +277,7 @@ static void test_origins(void) {
 int main(int argc, char **argv) {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/profile/unique-nodes", test_nodes_are_unique);
+    g_test_add_func("/profile/functions-are-unique", test_functions_are_unique);
     g_test_add_func("/pprof/round-trip", test_pprof_keeps_everything);
     g_test_add_func("/pprof/servers", test_pprof_suits_servers);
     g_test_add_func("/views/totals", test_views_keep_totals);
