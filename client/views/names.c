@@ -27,12 +27,20 @@ static const char *path_in_standard_library(const char *path) {
     return *end == '/' ? end + 1 : NULL;
 }
 
+/* The methods that dataclasses and namedtuple compile from text. `python -c` has the same file name. */
+static bool is_generated_method(const Function *function) {
+    return g_str_equal(function->file, "<string>") &&
+           (g_str_has_prefix(function->name, "__") || g_str_equal(function->name, "<lambda>"));
+}
+
 Origin function_origin(const Function *function) {
     switch (function->kind) {
     case KIND_PYTHON:
-        if (path_in_libraries(function->file))
+        if (path_in_libraries(function->file) || g_str_has_prefix(function->file, "<attrs generated "))
             return ORIGIN_LIBRARY;
-        return path_in_standard_library(function->file) ? ORIGIN_STANDARD_LIBRARY : ORIGIN_OWN;
+        return path_in_standard_library(function->file) || is_generated_method(function)
+                   ? ORIGIN_STANDARD_LIBRARY
+                   : ORIGIN_OWN;
     case KIND_KERNEL:
         return ORIGIN_KERNEL;
     case KIND_MARKER:
@@ -68,6 +76,8 @@ char *function_package(const Function *function) {
     case ORIGIN_LIBRARY:
     case ORIGIN_STANDARD_LIBRARY:
         place += g_str_has_prefix(place, "<frozen ") ? strlen("<frozen ") : 0;
+        if (*place == '<')
+            return g_strdup(g_str_has_prefix(place, "<attrs ") ? "attrs" : place);
         return g_strndup(place, strcspn(place, "/.>"));
     default:
         return g_strdup(*place ? place : function->name);

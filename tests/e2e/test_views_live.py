@@ -78,6 +78,23 @@ def test_source_comes_from_the_processs_own_file_system(daemon, program, tmp_pat
     assert "return sum(range(9000))" in daemon.smolder("lines", process.pid).stdout
 
 
+GENERATED_METHODS = """\
+import collections, dataclasses, time
+Pair = collections.namedtuple("Pair", "left right")
+Point = dataclasses.make_dataclass("Point", ["x", "y"])
+while time.process_time() < 0.4:
+    for _ in range(1000): Point(1, 2) == Point(1, 2), Pair(1, 2)
+"""
+
+
+def test_generated_methods_are_not_own_code(shared_daemon, tmp_path):
+    (tmp_path / "own.py").write_text(GENERATED_METHODS)
+    report = shared_daemon.run("--frequency=999", "/usr/bin/python3", tmp_path / "own.py").stderr
+    functions, own_lines = report.split("Hottest lines of your own code")
+    assert re.search(r"__init__ +<string>", functions) and re.search(r"<lambda> +<string>", functions)
+    assert float(re.search(r"([\d.]+)% +own.py:5", own_lines)[1]) > 70
+
+
 def test_diff_of_two_ranges(daemon, program):
     process = daemon.start("/usr/bin/python3", program, **PIPES)
     work(process, "first")

@@ -263,6 +263,8 @@ static void test_origins(void) {
         {"/opt/lib/python3.14t/json/decoder.py", ORIGIN_STANDARD_LIBRARY, "json/decoder.py", "json"},
         {"<frozen importlib._bootstrap>", ORIGIN_STANDARD_LIBRARY, "<frozen importlib._bootstrap>",
          "importlib"},
+        {"<string>", ORIGIN_OWN, "<string>", "<string>"},
+        {"<attrs generated init Point>", ORIGIN_LIBRARY, "<attrs generated init Point>", "attrs"},
         {"/home/lib/python-tools/a.py", ORIGIN_OWN, "a.py", "/home/lib/python-tools"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
