@@ -25,23 +25,34 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Index, index_clear)
 
 typedef bool (*IndexMatch)(const void *element, const void *key, size_t size);
 
-/* The position in `array`, whose elements have `size` bytes, of the one that matches `key`. If there is none,
- * that is the array's length, and the caller must append it. */
-static inline uint32_t index_find(Index *index, const GArray *array, size_t size, uint32_t hash,
-                                  IndexMatch matches, const void *key) {
+/* The slot of the element of `array`, whose elements have `size` bytes, that matches `key`; or else the free
+ * slot for it, which index_fill can take until the next search. */
+static inline IndexSlot *index_search(Index *index, const GArray *array, size_t size, uint32_t hash,
+                                      IndexMatch matches, const void *key) {
     if (index->count >= index->capacity / 2)
         index_grow(index);
     for (uint32_t at = hash;; at++) {
         IndexSlot *slot = &index->slots[at & (index->capacity - 1)];
-        if (!slot->position_plus_one) {
-            *slot = (IndexSlot){hash, array->len + 1};
-            index->count++;
-            return array->len;
-        }
-        uint32_t position = slot->position_plus_one - 1;
-        if (slot->hash == hash && matches(array->data + position * size, key, size))
-            return position;
+        if (!slot->position_plus_one ||
+            (slot->hash == hash && matches(array->data + (slot->position_plus_one - 1) * size, key, size)))
+            return slot;
     }
+}
+
+/* For an element that the caller appends next. */
+static inline void index_fill(Index *index, IndexSlot *slot, const GArray *array, uint32_t hash) {
+    *slot = (IndexSlot){hash, array->len + 1};
+    index->count++;
+}
+
+/* The position of the element that matches `key`. If there is none, that is the array's length, and the
+ * caller must append it. */
+static inline uint32_t index_find(Index *index, const GArray *array, size_t size, uint32_t hash,
+                                  IndexMatch matches, const void *key) {
+    IndexSlot *slot = index_search(index, array, size, hash, matches, key);
+    if (!slot->position_plus_one)
+        index_fill(index, slot, array, hash);
+    return slot->position_plus_one - 1;
 }
 
 static inline bool index_same_bytes(const void *element, const void *key, size_t size) {

@@ -22,6 +22,7 @@ G_STATIC_ASSERT(sizeof(SampleContext) == 4 * sizeof(uint32_t) + 2 * sizeof(char 
 G_STATIC_ASSERT(sizeof(Node) == 3 * sizeof(uint32_t));
 
 #define TEXT_BLOCK_BYTES 16384
+#define EMPTY_STRING 0
 #define GROWTH_STEP 64
 #define new_array(type) g_array_new(FALSE, FALSE, sizeof(type))
 
@@ -45,6 +46,7 @@ Profile *profile_new(Mode mode) {
     g_atomic_ref_count_init(&profile->index->references);
     profile->index->text = g_string_chunk_new(TEXT_BLOCK_BYTES);
     profile->index->string_list = new_array(const char *);
+    g_array_append_vals(profile->index->string_list, &(const char *){""}, 1);
     profile->index->first_functions = g_array_new(FALSE, TRUE, sizeof(uint32_t));
     profile->index->first_nodes = g_array_new(FALSE, TRUE, sizeof(uint32_t));
     g_array_append_vals(profile->nodes, &(Node){0}, 1);
@@ -82,7 +84,8 @@ static bool same_text(const void *element, const void *text, G_GNUC_UNUSED size_
 
 /* Returns its position in `string_list`. */
 static uint32_t add_string(Profile *profile, const char *text) {
-    text = text ? text : "";
+    if (!text || !*text)
+        return EMPTY_STRING;
     const char *end = text;
     while (g_ascii_isprint(*end))
         end++;

@@ -48,7 +48,8 @@ static void reader_clear(Reader *reader) {
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reader, reader_clear)
 
 static Frame parse_frame(Reader *reader, const Label *label) {
-    g_autofree char *text = g_strndup(label->text, label->length);
+    char text[MAX_LABEL_BYTES + 1];
+    *(char *)mempcpy(text, label->text, label->length) = '\0';
     Function key = parse_frame_label(g_strstrip(text));
     uint32_t line = key.first_line;
     /* Only its line tells one lambda or comprehension from the next. */
@@ -67,16 +68,27 @@ static bool same_label(const void *element, const void *key, G_GNUC_UNUSED size_
     return one->length == other->length && memcmp(one->text, other->text, one->length) == 0;
 }
 
-static bool add_label(Reader *reader, Label label, GError **error) {
+static bool find_frame(Reader *reader, Label label, Frame *frame, GError **error) {
+    uint32_t hash = (uint32_t)XXH3_64bits(label.text, label.length);
+    IndexSlot *slot =
+        index_search(&reader->label_index, reader->labels, sizeof label, hash, same_label, &label);
+    if (slot->position_plus_one) {
+        *frame = g_array_index(reader->labels, Label, slot->position_plus_one - 1).frame;
+        return true;
+    }
     if (label.length > MAX_LABEL_BYTES)
         return fail(error, ERROR_LIMIT, "a frame is longer than the limit of %d bytes", MAX_LABEL_BYTES);
     if (reader->profile->functions->len >= MAX_ENTRIES)
         return fail(error, ERROR_LIMIT, "it has more than the limit of %d functions", MAX_ENTRIES);
     if (memchr(label.text, '\0', label.length) || memchr(label.text, '\r', label.length))
         return fail(error, ERROR_FAILED, "a frame holds a zero byte or a carriage return");
-    label.text = g_string_chunk_insert_len(reader->label_text, label.text, label.length);
-    label.frame = parse_frame(reader, &label);
-    g_array_append_val(reader->labels, label);
+    guint known = reader->profile->functions->len;
+    *frame = label.frame = parse_frame(reader, &label);
+    if (frame->function < known) { /* Many functions come only once, and would crowd the cache. */
+        label.text = g_string_chunk_insert_len(reader->label_text, label.text, label.length);
+        index_fill(&reader->label_index, slot, reader->labels, hash);
+        g_array_append_val(reader->labels, label);
+    }
     return true;
 }
 
@@ -110,11 +122,8 @@ static bool read_stack(Reader *reader, const char *text, const char *end, uint32
         text += label.length + 1;
         if (label.length == 0)
             continue;
-        uint32_t position = index_find(&reader->label_index, reader->labels, sizeof label,
-                                       (uint32_t)XXH3_64bits(label.text, label.length), same_label, &label);
-        if (position == reader->labels->len && !add_label(reader, label, error))
+        if (!find_frame(reader, label, &stack->frames[depth], error))
             return false;
-        stack->frames[depth] = g_array_index(reader->labels, Label, position).frame;
         stack->ends[depth++] = text - stack->text;
     }
     profile_add_nodes(reader->profile, shared ? stack->nodes[shared - 1] : ROOT_NODE, stack->frames + shared,
