@@ -2,6 +2,6 @@
  * dependencies, so a make rule must. */
 #pragma once
 
-#define EMBED(name, path)                                                                      \
-    __asm__(".pushsection .rodata\n.globl " #name "\n" #name ":\n.incbin \"" path "\"\n.byte " \
-                                                                                  "0\n.popsection");
+#define EMBED(name, path)                                          \
+    __asm__(".pushsection .rodata\n.globl " #name "\n" #name ":\n" \
+            ".incbin \"" path "\"\n.byte 0\n.popsection");

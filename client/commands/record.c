@@ -73,11 +73,6 @@ static bool record(Invocation *invocation, GError **error) {
         return false;
     record_for(&recorder, process, duration_us);
 
-    Profile *profile = recorder.profile;
-    const char *name = profile->processes->len > 1 ? profile_process(profile, 1)->name : "";
-    g_autofree char *title =
-        *name ? g_strdup_printf("%s (PID %d)", name, pid) : g_strdup_printf("PID %d", pid);
-    profile->title = profile_add_string(profile, title);
     report(&recorder);
     return recorder_save(&recorder, error);
 }

@@ -21,11 +21,12 @@ struct Stream {
 static void send_part(Caller *caller, bool more) {
     Stream *stream = caller->stream;
     const char *name = capture_first_name(stream->capture);
-    g_autofree char *title = name && !stream->request.descendants
-                                 ? g_strdup_printf("%s (PID %d)", name, stream->request.pid)
-                                 : g_strdup(name);
+    pid_t pid = stream->request.pid;
+    g_autofree char *title = stream->request.descendants ? g_strdup_printf("PID %d and its descendants", pid)
+                             : name                      ? g_strdup_printf("%s (PID %d)", name, pid)
+                                                         : g_strdup_printf("PID %d", pid);
     json_t *heading =
-        json_pack("{s:s, s:I, s:I, s:I, s:s*, s:b}", "mode", MODE_NAMES[stream->request.mode], "period_ns",
+        json_pack("{s:s, s:I, s:I, s:I, s:s, s:b}", "mode", MODE_NAMES[stream->request.mode], "period_ns",
                   (json_int_t)stream->period_ns, "since_us", (json_int_t)stream->since_us, "until_us",
                   (json_int_t)g_get_real_time(), "title", title, "more", more);
     caller_send(caller, capture_take_line(stream->capture, heading, stream->packed));

@@ -193,7 +193,9 @@ ENDLESS = {
 @pytest.mark.parametrize("cause", ENDLESS)
 def test_endless_input_ends_at_a_limit(cause):
     with subprocess.Popen(ENDLESS[cause], shell=True, stdout=subprocess.PIPE) as source:
-        result = smolder("top", "-", stdin=source.stdout, check=False, preexec_fn=lambda: under_caps(1200, 20))
+        result = smolder(
+            "top", "-", stdin=source.stdout, check=False, preexec_fn=lambda: under_caps(1200, 20)
+        )
     assert (result.returncode, result.stdout) == (1, "") and cause in result.stderr
 
 

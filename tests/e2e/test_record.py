@@ -140,4 +140,14 @@ def test_what_the_allocators_give_back_is_not_kept(shared_daemon, python, tmp_pa
     """Through arenas, the heap's break and mremap, in pieces of the leak's own size."""
     kept = record_memory(shared_daemon, python, tmp_path / "a.pb.gz", "allocators")("top")
     assert rows(kept, "fill_new_mapping")[0]["total_weight"] == pytest.approx(64 * MIB, rel=0.05)
-    assert sum(row["total_weight"] for name in ("reallocate", "serialize") for row in rows(kept, name)) < 24 * MIB
+    assert (
+        sum(row["total_weight"] for name in ("reallocate", "serialize") for row in rows(kept, name))
+        < 24 * MIB
+    )
+
+
+def test_the_title_names_no_child_with_its_parents_pid(shared_daemon, scene):
+    process = scene(sys.executable, "fight", 1)
+    record = ["record", process.pid, "--mode=wall", "--duration=100ms"]
+    assert shared_daemon.json(*record)["title"] == f"waiting.py (PID {process.pid})"
+    assert shared_daemon.json(*record, "--children")["title"] == f"PID {process.pid} and its descendants"
