@@ -15,7 +15,7 @@ static __always_inline bool read_memory(const struct walker *walker, void *to, _
 
 static __always_inline __u64 progress_of(struct task_struct *task) {
     asm volatile("" ::: "memory");
-    return mix(mix(controls.listing, task->pid), task->nvcsw + task->nivcsw);
+    return mix(mix(controls.listing, task->pid), (task->nvcsw + task->nivcsw) << 16 ^ task->__state);
 }
 
 SEC("iter.s/task")
@@ -25,9 +25,16 @@ int list_thread(struct bpf_iter__task *context) {
     if (!scratch || !task || !task->mm || task->flags & PF_EXITING)
         return 0;
     __u32 slot = (__u32)task->pid % THREAD_SLOTS;
-    struct process_state *process = find_process(task->tgid);
     __u64 *listed = bpf_map_lookup_elem(&listed_threads, &slot);
-    if (!process || !listed || process->image != task->self_exec_id)
+    __u64 progress = progress_of(task);
+    if (!listed)
+        return 0;
+    if (controls.skips_sleepers && *listed == progress && task->__state && !task->on_cpu) {
+        counters.skipped_sleepers++;
+        return 0;
+    }
+    struct process_state *process = find_process(task->tgid);
+    if (!process || process->image != task->self_exec_id)
         return 0;
 
     struct sample_record *sample =
@@ -36,7 +43,6 @@ int list_thread(struct bpf_iter__task *context) {
     sample->flags |= !task->__state                           ? TAKEN_RUNNABLE
                      : task->__state & TASK_STOPPED_OR_TRACED ? TAKEN_STOPPED
                                                               : 0;
-    __u64 progress = progress_of(task);
     sample->source = task->on_cpu          ? FROM_RUNNING_THREAD
                      : *listed == progress ? FROM_UNCHANGED_THREAD
                                            : FROM_THREAD_LIST;

@@ -40,7 +40,8 @@ typedef struct {
     int64_t time_ns;     /* CLOCK_BOOTTIME. Samples of different CPUs can be slightly out of order. */
     const Frame *frames; /* Root first, at least one; numbers of the FunctionTable. */
     size_t depth;
-    int64_t value; /* Never negative; the mode gives the unit. */
+    int64_t value;   /* Never negative; the mode gives the unit. */
+    int64_t repeats; /* In a recording: how many more samples, all alike, the value is for. */
     pid_t thread_id;
     const char *thread_name; /* Printable. */
     SampleFlags flags;

@@ -231,7 +231,8 @@ struct controls {
     __u64 wake_at_bytes;
     __u32 timer_recordings, memory_recordings; /* Bit masks over `roots`. */
     __u32 memory_generation;
-    __u64 listing; /* Threads listed under another number are sent whole. */
+    __u64 listing;        /* Threads listed under another number are sent whole. */
+    __u32 skips_sleepers; /* Then those that still sleep are only counted. */
     __u32 page_bytes;
     __u32
         giant_frame_bytes[GIANT_FRAME_SIZES]; /* Of C functions that the unwinder has met; multiples of 8. */
@@ -246,4 +247,5 @@ struct counters {
     __u64 taken;
     __u64 lost_to_full_ring, lost_to_full_table;
     __u64 lost_exits;
+    __u64 skipped_sleepers;
 };

@@ -92,15 +92,15 @@ void ledger_unmap(Ledger *ledger, const struct range_record *range) {
     }
 }
 
-/* One sample for each that was taken, so that counts still say how sure a figure is. */
+/* Counts go with the bytes, so that they still say how sure a figure is. */
 static void emit_share(const Ledger *ledger, const Site *site, int64_t bytes, SampleFlags flags) {
+    if (bytes <= 0)
+        return;
     Sample sample = *site->sample;
     sample.flags |= flags;
-    for (int64_t count = MAX(1, site->gains * bytes / MAX(site->gained_bytes, 1)); bytes > 0; count--) {
-        sample.value = bytes / count;
-        bytes -= sample.value;
-        ledger->sink->add_sample(ledger->sink->self, &sample);
-    }
+    sample.value = bytes;
+    sample.repeats = MAX(1, (int64_t)((double)site->gains * bytes / site->gained_bytes)) - 1;
+    ledger->sink->add_sample(ledger->sink->self, &sample);
 }
 
 void ledger_settle(Ledger *ledger, bool is_exit) {

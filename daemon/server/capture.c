@@ -95,7 +95,7 @@ static void add_sample(void *self, const Sample *sample) {
     /* Tasks can have the same name and the same stack, and a dump lists each. */
     if (sample->state == STATE_SUSPENDED_TASK || !find_index(capture->count_indexes, key, &index))
         index = keep_index(capture->count_indexes, key, g_array_append_val(capture->counts, added)->len - 1);
-    g_array_index(capture->counts, Count, index).count++;
+    g_array_index(capture->counts, Count, index).count += 1 + sample->repeats;
     g_array_index(capture->counts, Count, index).value += sample->value;
 }
 
