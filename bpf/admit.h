@@ -48,7 +48,7 @@ static __always_inline void describe_process(struct scratch *scratch, struct tas
         record->forked_from = leader->real_parent->tgid;
     BPF_CORE_READ_STR_INTO(&record->name, leader, comm);
     __u64 hash = mix(mix(record->cgroup, record->restricted), (__u64)record->uid << 32 | record->gid);
-    scratch->survey.hash = mix(hash, record->recordings);
+    scratch->survey.facts_hash = mix(hash, record->recordings);
 }
 
 static __always_inline bool send_process(struct scratch *scratch, bool urgent) {
@@ -76,78 +76,108 @@ static __always_inline bool can_be_named_later(struct process_record *record, st
            controls.placed_cgroups[record->cgroup % PLACED_CGROUP_SLOTS] == record->cgroup;
 }
 
-/* Takes the survey's findings into the process's state, after the daemon has been told of them. */
-static __always_inline enum verdict register_process(struct scratch *scratch, struct task_struct *task,
-                                                     struct process_state *process) {
+/* Tells the daemon of a known process, if anything is new; with SAME_MAPPINGS, of its facts alone. */
+static __always_inline enum verdict update_process(struct scratch *scratch, struct process_state *process) {
     struct survey *survey = &scratch->survey;
-    struct process_record *record = &scratch->process.record;
-    struct process_state *found = &survey->state;
-    if (!process || process->record_hash != survey->hash || process->ignored) {
-        record->unwalked_ns = 0;
-        bool is_urgent = (!process && !can_be_named_later(record, task)) || survey->has_unopened;
-        if (!send_process(scratch, is_urgent)) {
-            count(lost_to_full_ring);
-            return IS_LOST;
-        }
+    const struct process_record *record = &scratch->process.record;
+    const struct process_state *found = &survey->state;
+    bool has_mappings = record->interpreter != SAME_MAPPINGS;
+    bool is_new = process->facts_hash != survey->facts_hash || process->ignored ||
+                  (has_mappings && process->mappings_hash != survey->mappings_hash);
+    if (is_new && !send_process(scratch, has_mappings && survey->has_unopened)) {
+        count(lost_to_full_ring);
+        return IS_LOST;
     }
-    if (process) {
+    process->ignored = false; /* Until the daemon says so again. */
+    process->circumstances = found->circumstances;
+    process->facts_hash = survey->facts_hash;
+    process->recordings = record->recordings;
+    if (has_mappings) {
         process->code_type = process->bias == found->bias ? process->code_type : 0;
-        process->ignored = false; /* Until the daemon says so again. */
         process->interpreter = found->interpreter;
         process->bias = found->bias;
         process->surveyed_pages = found->surveyed_pages;
         process->seen_pages = found->seen_pages;
-        process->survey_after_ns = found->survey_after_ns;
-        process->circumstances = found->circumstances;
         process->unmapped = process->torn_surveys = 0;
-        process->record_hash = survey->hash;
-        process->recordings = record->recordings;
-        return IS_PYTHON;
+        process->mappings_hash = survey->mappings_hash;
+    }
+    return IS_PYTHON;
+}
+
+static __always_inline enum verdict add_process(struct scratch *scratch, struct task_struct *task) {
+    struct survey *survey = &scratch->survey;
+    struct process_record *record = &scratch->process.record;
+    struct process_state *found = &survey->state;
+    if (!send_process(scratch, !can_be_named_later(record, task) || survey->has_unopened)) {
+        count(lost_to_full_ring);
+        return IS_LOST;
     }
     found->survey_after_ns = 0;
-    found->record_hash = survey->hash;
+    found->facts_hash = survey->facts_hash;
+    found->mappings_hash = survey->mappings_hash;
     found->recordings = record->recordings;
     found->pid_level = survey->pid_level;
     found->started_ns = record->key.started_ns;
     found->image = record->image;
     found->salt = mix(record->header.time_ns, record->header.process);
-    long error = bpf_map_update_elem(&processes, &record->header.process, found, BPF_NOEXIST);
-    if (!error) {
+    if (bpf_map_update_elem(&processes, &record->header.process, found, BPF_NOEXIST) == 0) {
         __sync_fetch_and_add(&presence[record->header.process % PRESENCE_SLOTS], 1);
     } else if (!bpf_map_lookup_elem(&processes, &record->header.process)) {
         count(lost_to_full_table);
         count(lost_exits); /* The daemon has heard of a process whose exit will not be reported. */
         return IS_LOST;
     }
-    return IS_PYTHON;
+    /* A scan can come upon a process just as it ends. */
+    return task->signal->live.counter ? IS_PYTHON : IS_OTHER;
+}
+
+static __always_inline bool needs_survey(const struct process_state *process, struct task_struct *task,
+                                         __u64 now_ns) {
+    return (task->mm->exec_vm != process->surveyed_pages || process->unmapped) &&
+           now_ns >= process->survey_after_ns;
+}
+
+static __always_inline bool take_survey(struct scratch *scratch, struct task_struct *task,
+                                        __u64 paid_until_ns) {
+    struct survey *survey = &scratch->survey;
+    bool consistent = survey_mappings(scratch, task->mm);
+    survey->state.survey_after_ns = paid_until_ns + survey->visited * SURVEY_PAUSE_PER_STEP_NS;
+    if (!consistent)
+        survey->state.surveyed_pages = 0; /* So that it is tried again. */
+    return consistent;
 }
 
 static __noinline enum verdict survey_process(struct scratch *scratch, struct task_struct *task,
                                               struct process_state *process, __u64 now_ns) {
     struct survey *survey = &scratch->survey;
-    survey->state.survey_after_ns = 0;
+    struct process_record *record = &scratch->process.record;
     if (!is_in_scope(scratch, task))
         return IS_OUT_OF_SCOPE;
     describe_process(scratch, task, now_ns);
-    bool consistent = survey_mappings(scratch, task->mm);
     __u64 paid_until_ns = now_ns;
     if (process)
         paid_until_ns = process->survey_after_ns + SURVEY_CREDIT_NS > now_ns ? process->survey_after_ns
                                                                              : now_ns - SURVEY_CREDIT_NS;
-    survey->state.survey_after_ns = paid_until_ns + survey->visited * SURVEY_PAUSE_PER_STEP_NS;
-    bool is_python = scratch->process.record.interpreter != NO_INTERPRETER;
-    if (process && !consistent && (!is_python || process->torn_surveys++ < MAX_TORN_SURVEYS)) {
-        process->survey_after_ns = survey->state.survey_after_ns;
+    bool is_surveyed = !process || needs_survey(process, task, now_ns);
+    bool consistent = is_surveyed && take_survey(scratch, task, paid_until_ns);
+    bool is_python = record->interpreter != NO_INTERPRETER;
+    if (!process) {
+        /* An executable that has not been judged yet may hide the library's interpreter. */
+        if (!survey->has_unjudged || survey->found_in_executable)
+            return is_python ? add_process(scratch, task) : IS_OTHER;
+        record->interpreter = NO_INTERPRETER;
+        (void)send_process(scratch, true);
         return IS_UNSURE;
     }
-    if (!consistent)
-        survey->state.surveyed_pages = 0; /* So that it is tried again. */
-    /* An executable that has not been judged yet may hide the library's interpreter. */
-    if (!process && survey->has_unjudged && !survey->found_in_executable) {
-        scratch->process.record.interpreter = NO_INTERPRETER;
-        return send_process(scratch, true) ? IS_UNSURE : IS_OTHER;
+    if (is_surveyed)
+        process->survey_after_ns = survey->state.survey_after_ns;
+    if (consistent && !is_python)
+        return IS_OTHER;
+    if (!consistent && (!is_surveyed || !is_python || process->torn_surveys++ < MAX_TORN_SURVEYS)) {
+        record->interpreter = SAME_MAPPINGS;
+        record->mapping_count = 0;
     }
-    return is_python ? register_process(scratch, task, process) : IS_OTHER;
+    return update_process(scratch, process);
 }
 
 static __always_inline __u64 placement_of(struct task_struct *task) {
@@ -176,7 +206,7 @@ static __noinline struct process_state *judge_process(struct scratch *scratch, s
         count(taken);
         return 0;
     }
-    if (verdict == IS_UNSURE && !process) {
+    if (verdict == IS_UNSURE) {
         *other = (struct judged){tag, 0, scratch->survey.state.survey_after_ns};
         return 0;
     }
@@ -187,8 +217,7 @@ static __noinline struct process_state *judge_process(struct scratch *scratch, s
         other->survey_after_ns = verdict == IS_OTHER ? scratch->survey.state.survey_after_ns : (__u64)-1;
         return 0;
     }
-    process = find_process(id);
-    return process && process->circumstances == scratch->survey.state.circumstances ? process : 0;
+    return find_process(id);
 }
 
 /* The state of the task's process if it is Python and in scope. `tick_ns` is the CPU time at stake. */
@@ -203,12 +232,12 @@ static __always_inline struct process_state *admit(struct scratch *scratch, stru
         forget_process(task->tgid, now_ns);
         process = 0;
     }
-    if (process && process->circumstances == circumstances_of(task)) {
-        __u64 pages = task->mm->exec_vm;
-        note_executable_pages(process, pages);
-        if (process->ignored)
+    if (process) {
+        note_executable_pages(process, task->mm->exec_vm);
+        bool is_unchanged = process->circumstances == circumstances_of(task);
+        if (is_unchanged && process->ignored)
             return 0;
-        if ((pages == process->surveyed_pages && !process->unmapped) || now_ns < process->survey_after_ns)
+        if (is_unchanged && !needs_survey(process, task, now_ns))
             return process;
     }
     scratch->process.record.unwalked_ns = tick_ns;

@@ -3,7 +3,8 @@
 
 #include "bpf/maps.h"
 
-#define MAX_SURVEY_STEPS 32768
+/* Enough for the 65,530 mappings that the kernel allows by default. */
+#define MAX_SURVEY_STEPS (1 << 19)
 
 /* See include/linux/maple_tree.h. A node is its parent, its pivots, then one slot more than pivots. */
 #define MAPLE_NODE_MASK 255
@@ -68,8 +69,10 @@ static __noinline void survey_area(struct scratch *scratch, struct vm_area_struc
     struct file *file = BPF_CORE_READ(area, vm_file);
     /* Of the kernel's own mappings, the vDSO alone is executable and readable (uprobes' is not readable). */
     bool is_vdso = !file && BPF_CORE_READ(area, vm_ops) && flags & 1;
-    if ((!file && !is_vdso) || record->mapping_count >= MAX_MAPPINGS)
+    if ((!file && !is_vdso) || record->interpreter == MAX_MAPPINGS - 1)
         return;
+    /* Past the limit the last entry is used again, since the interpreter may be yet to come. */
+    record->mapping_count = at_most(record->mapping_count, MAX_MAPPINGS - 1);
 
     struct mapping_record *mapping =
         &scratch->process.mappings[at_most(record->mapping_count, MAX_MAPPINGS - 1)];
@@ -81,8 +84,8 @@ static __noinline void survey_area(struct scratch *scratch, struct vm_area_struc
         describe_file(mapping, file);
         judge_file(scratch, mapping, (__u64)file);
     }
-    survey->hash = mix(mix(mix(survey->hash, start), end), mapping->offset);
-    survey->hash = mix(mix(survey->hash, mapping->file.inode), mapping->file.modified_ns);
+    survey->mappings_hash = mix(mix(mix(survey->mappings_hash, start), end), mapping->offset);
+    survey->mappings_hash = mix(mix(survey->mappings_hash, mapping->file.inode), mapping->file.modified_ns);
     record->mapping_count++;
 }
 
@@ -134,7 +137,7 @@ static __always_inline bool survey_mappings(struct scratch *scratch, struct mm_s
     __u64 pages = memory->exec_vm;
     survey->root = (__u64)BPF_CORE_READ(memory, mm_mt.ma_root);
     survey->executable = (__u64)BPF_CORE_READ(memory, exe_file);
-    survey->cursor = survey->pages = 0;
+    survey->cursor = survey->pages = survey->mappings_hash = 0;
     survey->finished = survey->found_in_executable = survey->has_unjudged = survey->has_unopened = false;
     survey->state.surveyed_pages = survey->state.seen_pages = pages;
     scratch->process.record.mapping_count = 0;

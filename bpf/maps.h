@@ -82,7 +82,7 @@ struct {
 /* The state of one look at a process: its ancestry and its mappings. */
 struct survey {
     __u64 cursor; /* A kernel pointer, or an address in the process. */
-    __u64 hash;
+    __u64 facts_hash, mappings_hash;
     __u32 pid_level, in_scope;
     __u64 root, executable, node_end, slot, slot_count;
     __u64 pages, visited;

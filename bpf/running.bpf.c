@@ -2,6 +2,8 @@
 #include "bpf/residency.h"
 #include "bpf/sample.h"
 
+#define MAX_DATA_STACK_BYTES (64 << 10) /* Of its first chunk. */
+
 char LICENSE[] SEC("license") = "Dual MIT/GPL"; /* The kernel lends its helpers to no other kind. */
 
 /* Never faults a page in, so the task cannot be made to wait. */
@@ -75,6 +77,18 @@ int on_cpu_change(void *context) {
     return 0;
 }
 
+/* A program that finalizes Python and initializes it again restarts the counts that epochs and versions rest
+ * on, over the same addresses. Its first frame maps a new data stack, and by then the count has fallen. */
+static __always_inline void notice_new_life(struct process_state *process) {
+    __u32 count = 0;
+    if (process->main_count &&
+        !bpf_probe_read_user(&count, sizeof count, (const void *)process->main_counter) &&
+        count < process->main_count) {
+        process->main_count = 0;
+        process->salt = mix(process->salt, count);
+    }
+}
+
 /* Runs before a new mapping is placed, which for a library is after the one that it replaces has gone. */
 SEC("tp_btf/vm_unmapped_area")
 int on_new_mapping(__u64 *arguments) {
@@ -83,8 +97,11 @@ int on_new_mapping(__u64 *arguments) {
     if (!process)
         return 0;
     note_executable_pages(process, task->mm->exec_vm);
+    __u64 bytes = ((struct vm_unmapped_area_info *)arguments[1])->length;
+    if (bytes <= MAX_DATA_STACK_BYTES)
+        notice_new_life(process);
     if (process->recordings & controls.memory_recordings)
-        take_new_mapping(process, task, arguments[0], ((struct vm_unmapped_area_info *)arguments[1])->length);
+        take_new_mapping(process, task, arguments[0], bytes);
     return 0;
 }
 

@@ -108,6 +108,7 @@ static __always_inline bool add_user_stacks(struct scratch *scratch, struct task
     walk->uid = task->real_cred->uid.val;
     walk->stack_pointer = sample->registers.sp;
     walk->thread_pointer = thread_pointer(task);
+    walk->pointer_may_be_stale = THREAD_POINTER_SLACK && task->signal->live.counter == 1;
     walk->salt = mix(process->salt, controls.code_generation);
     walk->stack_offset = sample->kernel_frames * sizeof(__u64);
     copy_stack(&walker, task);

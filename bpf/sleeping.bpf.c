@@ -18,25 +18,18 @@ static __always_inline __u64 progress_of(struct task_struct *task) {
     return mix(mix(controls.listing, task->pid), (task->nvcsw + task->nivcsw) << 16 ^ task->__state);
 }
 
-SEC("iter.s/task")
-int list_thread(struct bpf_iter__task *context) {
-    struct scratch *scratch = scratch_at(SCRATCH_OF_THREAD_LIST);
-    struct task_struct *task = context->task;
-    if (!scratch || !task || !task->mm || task->flags & PF_EXITING)
-        return 0;
-    __u32 slot = (__u32)task->pid % THREAD_SLOTS;
-    __u64 *listed = bpf_map_lookup_elem(&listed_threads, &slot);
-    __u64 progress = progress_of(task);
-    if (!listed)
-        return 0;
-    if (controls.skips_sleepers && *listed == progress && task->__state && !task->on_cpu) {
-        counters.skipped_sleepers++;
-        return 0;
+static __always_inline struct scratch *claim_list_scratch(void) {
+    for (__u32 index = SCRATCH_OF_FIRST_LIST; index < SCRATCH_OF_FIRST_CPU; index++) {
+        struct scratch *scratch = scratch_at(index);
+        if (scratch && !__sync_lock_test_and_set(&scratch->busy, true))
+            return scratch;
     }
-    struct process_state *process = find_process(task->tgid);
-    if (!process || process->image != task->self_exec_id)
-        return 0;
+    return 0;
+}
 
+static __always_inline void sample_thread(struct scratch *scratch, struct task_struct *task,
+                                          struct process_state *process, __u64 *listed) {
+    __u64 progress = progress_of(task);
     struct sample_record *sample =
         begin_sample(&scratch->sample.record, task, process, bpf_ktime_get_boot_ns());
     sample->value = (__s64)task->se.sum_exec_runtime;
@@ -59,6 +52,33 @@ int list_thread(struct bpf_iter__task *context) {
     }
     if (send_sample(sample, task, complete) && sample->source == FROM_THREAD_LIST)
         *listed = progress;
+}
+
+SEC("iter.s/task")
+int list_thread(struct bpf_iter__task *context) {
+    struct task_struct *task = context->task;
+    if (!task || !task->mm || task->flags & PF_EXITING)
+        return 0;
+    __u32 slot = (__u32)task->pid % THREAD_SLOTS;
+    __u64 *listed = bpf_map_lookup_elem(&listed_threads, &slot);
+    if (!listed)
+        return 0;
+    if (controls.skips_sleepers && *listed == progress_of(task) && task->__state && !task->on_cpu) {
+        counters.skipped_sleepers++;
+        return 0;
+    }
+    struct process_state *process = find_process(task->tgid);
+    if (!process || process->image != task->self_exec_id)
+        return 0;
+
+    struct scratch *scratch = claim_list_scratch();
+    if (!scratch) {
+        count(taken);
+        count(lost_to_full_table);
+        return 0;
+    }
+    sample_thread(scratch, task, process, listed);
+    release_scratch(scratch);
     pause_if_ring_is_filling(context);
     return 0;
 }

@@ -26,6 +26,7 @@ struct walk {
     __u64 frame, cframe;
     __u64 window_start, window_bytes;
     __u32 after_generator, ring_full;
+    __u32 pointer_may_be_stale;
     __u64 hash, hashed_bytes;
     __u32 uid; /* Whose share of the ring it uses. */
     struct {

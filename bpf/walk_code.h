@@ -7,12 +7,27 @@
 /* Of the whole object. Each cache line that is read costs. */
 #define LIKELY_NAME_BYTES 96
 #define LIKELY_PATH_BYTES 160
+#define HASHED_TABLE_BYTES 128
 
 static __always_inline struct contents follow_contents(const struct walker *walker,
                                                        struct contents contents) {
     if (contents.indirect)
         contents.address = read_word(walker, contents.address);
     return contents;
+}
+
+/* Hashes the contents that lie at `offset` in the walk's copy. */
+static __noinline __u64 hash_copied(const struct walker *walker, __u64 hash, __u64 offset, __u64 bytes) {
+    const __u8 *contents = walker->walk->text_copy.bytes + at_most(offset, OBJECT_BYTES - HASHED_TEXT_BYTES);
+    bytes = at_most(bytes, HASHED_TEXT_BYTES);
+    for (__u64 at = 0; at < HASHED_TEXT_BYTES; at += sizeof(__u64)) {
+        __u64 word = FIELD(u64, contents, at), left = bytes - at;
+        opaque(left);
+        if (left <= sizeof(__u64))
+            return mix(hash, word << (64 - 8 * left) % 64 & -(left != 0));
+        hash = mix(hash, word);
+    }
+    return hash;
 }
 
 /* Hashes a str by its characters: in one read where it is short, else by its length and its end. */
@@ -30,17 +45,17 @@ static __noinline __u64 hash_text(const struct walker *walker, __u64 address, __
         if (!read_memory(walker, copy, bytes, text.address + text.bytes - bytes))
             return 0;
     }
-    __u8 *characters = copy->bytes + at_most(offset, OBJECT_BYTES - HASHED_TEXT_BYTES);
-    bytes = at_most(bytes, HASHED_TEXT_BYTES);
-    __u64 hash = text.bytes;
-    for (__u64 at = 0; at < HASHED_TEXT_BYTES; at += sizeof(__u64)) {
-        __u64 word = FIELD(u64, characters, at), left = bytes - at;
-        opaque(left);
-        if (left <= sizeof(__u64))
-            return mix(hash, word << (64 - 8 * left) % 64 & -(left != 0));
-        hash = mix(hash, word);
-    }
-    return hash;
+    return hash_copied(walker, text.bytes, offset, bytes);
+}
+
+/* By its length and its start, in one read. 0 where that runs off the end of a mapping. */
+static __always_inline __u64 hash_line_table(const struct walker *walker, __u64 address) {
+    struct object_copy *copy = &walker->walk->text_copy;
+    if (!read_object(walker, copy, HASHED_TABLE_BYTES, address))
+        return 0;
+    struct contents table = bytes_contents(layout_of(walker), copy, 0);
+    __u64 room = HASHED_TABLE_BYTES - table.address;
+    return hash_copied(walker, table.bytes, table.address, table.bytes < room ? table.bytes : room);
 }
 
 static __always_inline __u64 hash_file_name(const struct walker *walker, __u64 address) {
@@ -52,15 +67,20 @@ static __always_inline __u64 hash_file_name(const struct walker *walker, __u64 a
     return file->hash;
 }
 
-/* Learning the type by its name needs no symbol, and is right when the executable holds a copy of it. */
+/* The executable may hold a copy of the library's type, which has the same name. The name's own page is
+ * absent in a forked child, so it is read only where there is no symbol. */
 static __always_inline bool is_code_type(const struct walker *walker, __u64 type) {
-    if (walker->process->code_type)
-        return type == walker->process->code_type;
-    __u64 name = 0;
-    (void)read_memory(walker, &name, sizeof "code", read_word(walker, type + layout_of(walker)->type_name));
-    if (name != ('c' | 'o' << 8 | 'd' << 16 | 'e' << 24))
+    struct process_state *process = walker->process;
+    if (process->code_type)
+        return type == process->code_type;
+    __u64 original = process->interpreter.variables.code_type, name_at = layout_of(walker)->type_name;
+    __u64 name = read_word(walker, type + name_at), text = 0;
+    if (!original)
+        (void)read_memory(walker, &text, sizeof "code", name);
+    if (!name || (original ? name != read_word(walker, process->bias + original + name_at)
+                           : text != ('c' | 'o' << 8 | 'd' << 16 | 'e' << 24)))
         return false;
-    walker->process->code_type = type;
+    process->code_type = type;
     return true;
 }
 
@@ -72,6 +92,7 @@ static __always_inline __u64 identify_code(const struct walker *walker, const st
         return mix(identity, walker->walk->interpreter_id); /* Versions count up in each interpreter. */
     /* A new code object's strings land where the old one's were, so only their characters tell them apart. */
     identity = mix(identity, hash_text(walker, FIELD(u64, code, layout->code_name), LIKELY_NAME_BYTES));
+    identity = mix(identity, hash_line_table(walker, FIELD(u64, code, layout->code_line_table)));
     return mix(identity, hash_file_name(walker, FIELD(u64, code, layout->code_file)));
 }
 
@@ -151,7 +172,7 @@ static __always_inline bool announce_code(const struct walker *walker, __u64 add
  * those made (3.12, 3.13) or freed (3.14) stands still. Without such a count it is this one sample. */
 static __always_inline void begin_epoch(const struct walker *walker) {
     struct walk *walk = walker->walk;
-    const struct process_state *process = walker->process;
+    struct process_state *process = walker->process;
     const struct python_layout *layout = layout_of(walker);
     walk->interpreter_id = 0;
     if (walk->interpreter != process->only_interpreter && layout->interpreter_id)
@@ -163,6 +184,10 @@ static __always_inline void begin_epoch(const struct walker *walker) {
     else if (process->interpreter.variables.code_counter)
         (void)read_memory(walker, &count, sizeof count,
                           process->bias + process->interpreter.variables.code_counter);
+    if (layout->interpreter_code_counter && !walk->interpreter_id) {
+        process->main_counter = walk->interpreter + layout->interpreter_code_counter;
+        process->main_count = count;
+    }
     const struct sample_record *sample = &walker->sample->record;
     walk->epoch = count ? mix(walk->salt, count | walk->interpreter_id << 32)
                         : mix(sample->header.time_ns, (__u64)sample->thread_id << 32);

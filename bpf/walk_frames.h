@@ -6,6 +6,8 @@
 
 /* Shims take steps and no room. */
 #define MAX_WALK_STEPS (3 * MAX_PYTHON_FRAMES)
+/* A cframe further up the stack is not the innermost C call's, and so is complete. */
+#define MAX_EVAL_LOCALS_BYTES 2048
 
 static __always_inline struct python_frame *sample_frame(const struct walker *walker, __u64 index) {
     __u64 offset = at_most(walker->walk->frames_offset, MAX_FRAMES_OFFSET);
@@ -58,7 +60,7 @@ static __always_inline void anchor_last_frame(const struct walker *walker, __u64
 static __always_inline bool step_over_torn_cframe(const struct walker *walker, __u64 step) {
     struct walk *walk = walker->walk;
     const struct python_layout *layout = layout_of(walker);
-    if (step || !walk->cframe)
+    if (step || !walk->cframe || walk->cframe - walk->stack_pointer > MAX_EVAL_LOCALS_BYTES)
         return false;
     walk->cframe = read_stack_word(walker, walk->cframe + layout->cframe_previous);
     walk->frame = read_stack_word(walker, walk->cframe + layout->cframe_frame);

@@ -13,7 +13,6 @@ static __always_inline bool read_thread(const struct walker *walker, __u64 addre
 static __always_inline bool is_this_thread(const struct walker *walker) {
     const struct walk *walk = walker->walk;
     const struct python_layout *layout = layout_of(walker);
-    /* arm64 saves the pointer only at a context switch. Until its first, a thread is its program's oldest. */
     if (!walk->thread_pointer)
         return !FIELD(u64, &walk->thread_copy, layout->thread_next);
     return walk->thread_pointer - FIELD(u64, &walk->thread_copy, layout->thread_id) <= THREAD_POINTER_SLACK;
@@ -100,6 +99,13 @@ static __always_inline __u64 search_interpreters(struct walker *walker, __u64 he
     walk->next_interpreter = head;
     walk->thread = walk->found_thread = 0;
     bpf_loop(MAX_THREAD_STATES, search_threads, walker, 0);
+    /* arm64 saves the pointer only at a context switch. Until its first, a lone thread is the oldest state's.
+     */
+    if (THREAD_POINTER_SLACK && !walk->found_thread && walk->pointer_may_be_stale) {
+        walk->thread_pointer = 0;
+        walk->next_interpreter = head;
+        bpf_loop(MAX_THREAD_STATES, search_threads, walker, 0);
+    }
     return enter_thread(walker, walk->found_thread) ? walk->found_thread : 0;
 }
 

@@ -97,10 +97,3 @@ bool deadline_run_rationed(Deadline *deadline, uid_t owner, void (*work)(void *j
     deadline_charge(deadline, owner, began_us);
     return in_time;
 }
-
-bool deadline_is_late(const Deadline *deadline, const void *job) {
-    for (guint i = 0; i < deadline->late->len; i++)
-        if (((const Call *)g_ptr_array_index(deadline->late, i))->job == job)
-            return true;
-    return false;
-}

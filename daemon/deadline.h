@@ -25,6 +25,3 @@ bool deadline_run_rationed(Deadline *deadline, uid_t owner, void (*work)(void *j
 
 /* Counts the time since `began_us`, on the monotonic clock, against the owner's ration. */
 void deadline_charge(Deadline *deadline, uid_t owner, int64_t began_us);
-
-/* After deadline_run has failed: whether this job was begun, rather than refused. */
-bool deadline_is_late(const Deadline *deadline, const void *job);

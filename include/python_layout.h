@@ -39,6 +39,7 @@ struct python_layout {
 /* The interpreter's variables: virtual addresses in its file, or 0 where it has none that can be found. */
 struct python_variables {
     __u64 interpreters; /* The head of the list. */
+    __u64 code_type;
     __u64 gil_holder;   /* Up to 3.11. From 3.7 a `locked` flag follows it. */
     __u64 collecting;   /* 3.7 and 3.8. */
     __u64 code_counter; /* 3.12. */

@@ -70,6 +70,7 @@ struct process_key {
 };
 
 #define NO_INTERPRETER 0xffffffff
+#define SAME_MAPPINGS 0xfffffffe /* In place of an index: the record has none, and the last ones stand. */
 
 /* All about a process. Comes before its first sample, and again when any of it changes. One without an
  * interpreter asks the daemon to look at files that it has not judged yet. */
@@ -191,13 +192,15 @@ struct residency {
 /* The kernel side's state of a Python process. The daemon writes `ignored` alone. */
 struct process_state {
     __u64 started_ns, image;
-    __u64 circumstances; /* Hash of its credentials, its cgroup and the controls' generation. */
-    __u64 record_hash;
+    __u64 circumstances;              /* Hash of its credentials, its cgroup and the controls' generation. */
+    __u64 facts_hash, mappings_hash;  /* Of what the daemon was last told. */
     __u64 surveyed_pages, seen_pages; /* Executable pages at the last survey, and at the last look. */
     __u64 survey_after_ns;
     __u64 salt;
     __u64 bias;
     __u64 code_type, only_interpreter, next_thread; /* Learnt by the walker. */
+    __u64 main_counter; /* Address of the main interpreter's count of code objects, and its last value. */
+    __u32 main_count;
     struct residency residency;
     __u32 pid_level;
     __u16 recordings;
@@ -212,10 +215,12 @@ struct recording_root {
     __u32 descendants;
 };
 
+/* A list that hangs on a process's memory keeps its scratch space, so there are some to spare. */
+#define THREAD_LIST_SCRATCHES 3
 enum {
     SCRATCH_OF_SCAN,
-    SCRATCH_OF_THREAD_LIST,
-    SCRATCH_OF_FIRST_CPU
+    SCRATCH_OF_FIRST_LIST,
+    SCRATCH_OF_FIRST_CPU = SCRATCH_OF_FIRST_LIST + THREAD_LIST_SCRATCHES
 };
 
 /* Set by the daemon. */

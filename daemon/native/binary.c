@@ -10,6 +10,7 @@
 
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #define ENTRY_CODE_BYTES 96
 #define MAX_EVAL_BYTES (1 << 20)
@@ -41,6 +42,9 @@ Binary *binary_new(int fd, const char *path, pid_t pid) {
     g_auto(Descriptor) owned = fd;
     Binary *binary = g_new0(Binary, 1);
     binary->origin = (Origin){.path = g_strdup(path), .pid = pid};
+    struct stat status;
+    if (fstat(fd, &status) == 0)
+        binary->origin.author = status.st_uid;
     binary->name = g_path_get_basename(path);
     binary->file = elf_file_new(owned);
     return binary;

@@ -18,7 +18,7 @@
 
 typedef struct {
     pid_t pid;
-    uid_t owner;
+    uid_t owner, author;
     char *paths[MAX_PATHS]; /* Any may be NULL. */
     int found[2 * MAX_PATHS];
     size_t found_count;
@@ -34,14 +34,15 @@ static void clear_lookup(gpointer job) {
 
 /* O_PATH first, because opening a device or a FIFO has effects. A user's file system could hang any later
  * page fault, and the names in a file that is not for the owner's eyes must not reach the owner's profile. */
-static int open_inside(int root, const char *path, uid_t owner) {
+static int open_inside(int root, const char *path, uid_t owner, uid_t author) {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     g_auto(Descriptor) found = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
     struct stat status;
     struct statfs file_system;
     if (found < 0 || fstat(found, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0 ||
         !(status.st_mode & S_IROTH || status.st_uid == owner || owner == 0) ||
-        fstatfs(found, &file_system) != 0 || file_system.f_type == FUSE_SUPER_MAGIC)
+        (status.st_uid != 0 && status.st_uid != author) || fstatfs(found, &file_system) != 0 ||
+        file_system.f_type == FUSE_SUPER_MAGIC)
         return -1;
     g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", found);
     return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -54,7 +55,8 @@ static void run_lookup(void *job) {
     for (size_t i = 0; i < G_N_ELEMENTS(roots); i++) {
         g_auto(Descriptor) root = open(roots[i], O_PATH | O_CLOEXEC);
         for (size_t j = 0; root >= 0 && j < MAX_PATHS; j++) {
-            int file = lookup->paths[j] ? open_inside(root, lookup->paths[j], lookup->owner) : -1;
+            int file =
+                lookup->paths[j] ? open_inside(root, lookup->paths[j], lookup->owner, lookup->author) : -1;
             if (file >= 0)
                 lookup->found[lookup->found_count++] = file;
         }
@@ -82,6 +84,7 @@ static ElfFile *find(const Origin *origin, Lookup *paths, Bytes build_id, uint32
     Lookup *lookup = g_atomic_rc_box_dup(sizeof *paths, paths);
     lookup->pid = origin->pid;
     lookup->owner = origin->owner;
+    lookup->author = origin->author;
     if (!origin->deadline)
         run_lookup(lookup);
     bool in_time = !origin->deadline ||

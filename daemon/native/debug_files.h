@@ -9,6 +9,8 @@ typedef struct {
     char *path; /* Of the binary, as that process sees it. */
     pid_t pid;
     uid_t owner;
+    uid_t author; /* Owns the binary. Only they and root may say what is in it: all its users share the names.
+                   */
     Deadline *deadline; /* Guards against file systems that hang. May be NULL. */
 } Origin;
 

@@ -152,14 +152,16 @@ static File *find_file(Files *files, const struct process_record *process,
     return file;
 }
 
-Binary *files_binary(Files *files, const struct process_record *process,
-                     const struct mapping_record *mapping) {
+Binary *files_binary(Files *files, const struct process_record *process, const struct mapping_record *mapping,
+                     bool *is_missed) {
     if (!mapping->file.inode)
         return files->vdso;
     File *file = find_file(files, process, &mapping->file);
+    if (file)
+        open_file(files, file, process, mapping);
+    *is_missed = !file || !file->binary;
     if (!file)
         return files->overflow;
-    open_file(files, file, process, mapping);
     if (!file->binary && !file->nameless) {
         g_autofree char *name = g_strndup(mapping->name, sizeof mapping->name);
         file->nameless = binary_new(-1, name, 0);

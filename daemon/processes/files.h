@@ -11,8 +11,8 @@ Files *files_new(Sampler *sampler, Deadline *deadline);
 void files_free(Files *files);
 
 /* Never NULL: a file that cannot be opened still has a name. Valid until a trim that does not keep it. */
-Binary *files_binary(Files *files, const struct process_record *process,
-                     const struct mapping_record *mapping);
+Binary *files_binary(Files *files, const struct process_record *process, const struct mapping_record *mapping,
+                     bool *is_missed);
 
 /* The interpreter in a mapped file, or NULL. Valid until the next trim. Opens the file only if it is new. */
 const Python *files_python(Files *files, const struct process_record *process,

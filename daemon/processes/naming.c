@@ -98,6 +98,11 @@ static const Placement *find_placement(Naming *naming, const Process *process, u
     return placement;
 }
 
+static void forget_placement(Naming *naming, uint64_t cgroup) {
+    sampler_controls(naming->sampler)->placed_cgroups[cgroup % PLACED_CGROUP_SLOTS] = 0;
+    g_hash_table_remove(naming->placements, GSIZE_TO_POINTER(cgroup));
+}
+
 static void replace_text(char **field, const char *text) {
     g_free(*field);
     *field = g_strdup(text);
@@ -110,6 +115,8 @@ void naming_apply(Naming *naming, Process *process, const struct process_record 
         info->name = parent ? g_strdup(parent->info.name) : find_name(naming, process, record, ancestor);
     if (info->service && process->cgroup == record->cgroup)
         return;
+    if (info->service) /* It may have moved already when its old cgroup was read from it. */
+        forget_placement(naming, process->cgroup);
     process->cgroup = record->cgroup;
     const Placement *placement = find_placement(naming, process, record->cgroup);
     if (placement != naming->nowhere)

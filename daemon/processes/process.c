@@ -50,7 +50,9 @@ static void set_mappings(Process *process, const struct process_record *record, 
     Mapping *mappings = g_new(Mapping, record->mapping_count);
     for (size_t i = 0; i < record->mapping_count; i++) {
         const struct mapping_record *mapped = &record->mappings[i];
-        Binary *binary = files_binary(files, record, mapped);
+        bool is_missed = false;
+        Binary *binary = files_binary(files, record, mapped, &is_missed);
+        process->lacks_something |= is_missed;
         mappings[i] =
             (Mapping){mapped->start, mapped->end, binary_bias(binary, mapped->start, mapped->offset), binary};
     }
@@ -59,13 +61,16 @@ static void set_mappings(Process *process, const struct process_record *record, 
     process->mappings = g_bytes_ref(parent && g_bytes_equal(parent->mappings, own) ? parent->mappings : own);
 }
 
-void process_update(Process *process, const struct process_record *record, const Python *python, Files *files,
-                    const Process *parent) {
+void process_update_facts(Process *process, const struct process_record *record) {
     ProcessInfo *info = &process->info;
     info->restricted |= record->restricted || record->uid != info->uid || record->gid != info->gid;
     info->uid = record->uid;
     info->gid = record->gid;
     process->recordings = record->recordings;
+}
+
+void process_update_mappings(Process *process, const struct process_record *record, const Python *python,
+                             Files *files, const Process *parent) {
     const struct mapping_record *mapping = &record->mappings[record->interpreter];
     process->bias = mapping->start - mapping->offset - python->interpreter.text_shift;
     set_python(process, python, parent);

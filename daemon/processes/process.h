@@ -11,8 +11,10 @@ typedef struct {
     uint32_t id; /* The kernel side's key. */
     uint32_t recordings;
     uint64_t cgroup;
-    bool is_wanted;   /* By the settings' patterns. */
-    bool is_known;    /* To the sink. */
+    bool is_wanted;       /* By the settings' patterns. */
+    bool is_known;        /* To the sink. */
+    bool lacks_something; /* A file or a code object could not be read, and is worth another try. */
+    uint64_t ticks_lacking;
     Python *python;   /* A GRcBox, shared with forks. */
     uint64_t bias;    /* Of the interpreter's file. */
     GBytes *mappings; /* Mapping */
@@ -25,10 +27,11 @@ typedef struct {
 Process *process_new(const struct process_record *record);
 void process_free(Process *process);
 
-/* Takes the record's credentials, ancestors and mappings. Shares what it can with `parent`, which may be
- * NULL. */
-void process_update(Process *process, const struct process_record *record, const Python *python, Files *files,
-                    const Process *parent);
+/* Takes the record's credentials and recordings. */
+void process_update_facts(Process *process, const struct process_record *record);
+/* Shares what it can with `parent`, which may be NULL. */
+void process_update_mappings(Process *process, const struct process_record *record, const Python *python,
+                             Files *files, const Process *parent);
 
 /* Takes over the reference; NULL says that what is there now is not known. */
 void process_set_code(Process *process, uint64_t address, Code *code);

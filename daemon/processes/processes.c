@@ -146,6 +146,15 @@ static bool judge_files(Processes *processes, const struct process_record *recor
 bool processes_take_record(Processes *processes, const struct process_record *record, size_t bytes) {
     if (bytes != sizeof *record + record->mapping_count * sizeof *record->mappings)
         return false;
+    if (record->interpreter == SAME_MAPPINGS) {
+        Process *known = processes_by_id(processes, record->header.process);
+        if (known) {
+            process_update_facts(known, record);
+            naming_apply(processes->naming, known, record, NULL, NULL);
+            report(processes, known);
+        }
+        return false;
+    }
     if (record->interpreter >= record->mapping_count)
         return judge_files(processes, record);
     const Python *python = files_python(processes->files, record, &record->mappings[record->interpreter]);
@@ -163,7 +172,8 @@ bool processes_take_record(Processes *processes, const struct process_record *re
         process = process_new(record);
     const Process *parent =
         record->forked_from != process->id ? processes_by_id(processes, record->forked_from) : NULL;
-    process_update(process, record, python, processes->files, parent);
+    process_update_facts(process, record);
+    process_update_mappings(process, record, python, processes->files, parent);
     naming_apply(processes->naming, process, record, parent,
                  nearest_python_ancestor(processes, &process->info));
     if (is_new) {
@@ -193,6 +203,7 @@ void processes_take_code(Processes *processes, const struct code_record *record,
     Code *code = has_room ? code_from_record(processes->code, &owner, record, bytes) : NULL;
     shares_take(&processes->code_shares, taker, code_pool_bytes(processes->code) - used_bytes);
     processes->has_refused_code |= !has_room;
+    process->lacks_something |= has_room && (!code || !code_has_lines(code));
     process_set_code(process, record->address, code);
 }
 
@@ -205,7 +216,19 @@ static void find_lost_exits(Processes *processes) {
         }
 }
 
+/* At intervals that double, since some things never become readable. */
+static void try_again(Processes *processes) {
+    FOR_EACH_PROCESS (processes, iterator, process) {
+        process->ticks_lacking += process->lacks_something;
+        if (process->lacks_something && !(process->ticks_lacking & (process->ticks_lacking - 1))) {
+            process->lacks_something = false;
+            sampler_describe_again(processes->sampler, process->id);
+        }
+    }
+}
+
 void processes_tidy(Processes *processes) {
+    try_again(processes);
     uint64_t lost_exits = sampler_counters(processes->sampler)->lost_exits;
     if (lost_exits != processes->lost_exits)
         find_lost_exits(processes);

@@ -195,6 +195,11 @@ Code *code_from_record(CodePool *pool, const CodeOwner *owner, const struct code
     return code;
 }
 
+/* Up to 3.9 a function of one line has an empty table. */
+bool code_has_lines(const Code *code) {
+    return code->table_bytes || code->shape.version < PYTHON_VERSION(3, 10);
+}
+
 static uint32_t find_line(const Code *code, int32_t instruction) {
     const Shape *shape = &code->shape;
     LineTable table = {shape->version, shape->first_line, code->table, code->table_bytes};

@@ -26,6 +26,7 @@ typedef struct {
 Code *code_from_record(CodePool *pool, const CodeOwner *owner, const struct code_record *record,
                        size_t bytes);
 void code_release(Code *code);
+bool code_has_lines(const Code *code);
 
 typedef enum {
     PLACE_FOUND,

@@ -13,6 +13,7 @@ typedef enum {
     EVAL,
     OLD_EVAL,
     CURRENT_THREAD,
+    CODE_TYPE,
     PYTHON_2_STRING,
     TRACED_REFERENCES,
     PYPY,
@@ -29,6 +30,7 @@ static const char *const SYMBOL_NAMES[SYMBOL_COUNT] = {
     [EVAL] = "_PyEval_EvalFrameDefault",
     [OLD_EVAL] = "PyEval_EvalFrameEx",
     [CURRENT_THREAD] = "_PyThreadState_Current",
+    [CODE_TYPE] = "PyCode_Type",
     [PYTHON_2_STRING] = "PyString_FromString",
     [TRACED_REFERENCES] = "_Py_PrintReferenceAddresses",
     [PYPY] = "pypy_setup_home",
@@ -165,6 +167,7 @@ static bool find_variables(const Inspection *inspection, const RuntimeOffsets *o
             variables->collecting = offsets->collecting ? runtime + offsets->collecting : 0;
         }
     }
+    variables->code_type = address_of(inspection, CODE_TYPE);
     find_code_counter(inspection, &python->interpreter);
     return variables->interpreters ||
            refuse(python, "this CPython %s hides its list of interpreters", python->version);

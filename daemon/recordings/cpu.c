@@ -1,24 +1,16 @@
 /* A recording of CPU time: the timer's samples, thinned where the timer runs faster than was asked. */
 #include "daemon/recordings/recording.h"
 
-static void start(Recording *recording) {
-    recording->state = g_new0(int64_t, 1);
-}
-
 static void take(Recording *recording, G_GNUC_UNUSED const struct sample_record *record,
                  const Sample *sample) {
-    int64_t *owed_ns = recording->state;
-    *owed_ns += sample->value;
-    if (*owed_ns + sample->value / 2 < recording->period_ns)
-        return;
     Sample weighed = *sample;
-    weighed.value = *owed_ns;
-    *owed_ns = 0;
+    /* At random, because the CPUs' ticks arrive in turn: every second one would be the same thread's. */
+    if (sample->value + sample->value / 2 < recording->period_ns) {
+        if (g_random_double() * (double)recording->period_ns >= (double)sample->value)
+            return;
+        weighed.value = recording->period_ns;
+    }
     recording_emit(recording, &weighed);
 }
 
-static void stop(Recording *recording) {
-    g_free(recording->state);
-}
-
-const Recorder CPU_RECORDER = {.wants_timer = true, .start = start, .take = take, .stop = stop};
+const Recorder CPU_RECORDER = {.wants_timer = true, .take = take};

@@ -12,6 +12,7 @@
 
 typedef struct {
     GTree *threads; /* Thread id -> Sample, without frames while it has only been seen running. */
+    uint64_t listing;
     unsigned without_stack;
     bool process_ended;
 } Dump;
@@ -41,6 +42,7 @@ static void start_over(Recording *recording) {
     Dump *dump = recording->state;
     g_tree_remove_all(dump->threads);
     dump->without_stack = 0;
+    dump->listing = boot_time_ns();
 }
 
 static void process_ended(Recording *recording, const ProcessInfo *process) {
@@ -67,10 +69,11 @@ static const Recorder DUMP_RECORDER = {.wants_timer = true,
 static bool gather(Recording *recording, pid_t pid, uid_t owner, GError **error) {
     Dump *dump = recording->state;
     gint64 give_up_us = g_get_monotonic_time() + MAX_WAIT_US;
-    uint64_t listing = boot_time_ns();
+    dump->listing = boot_time_ns();
+    sampler_controls(recording->workshop->sampler)->skips_sleepers = false;
     recording->is_listing = true;
     for (;; g_usleep(ROUND_US)) {
-        if (!sampler_list_threads(recording->workshop->sampler, pid, owner, listing))
+        if (!sampler_list_threads(recording->workshop->sampler, pid, owner, dump->listing))
             return fail(error, ERROR_FAILED, "the memory of process %d does not answer", pid);
         if (dump->process_ended || !g_tree_nnodes(dump->threads))
             return fail(error, ERROR_NOT_FOUND, "process %d ended while it was being read", pid);

@@ -31,6 +31,7 @@ typedef struct {
     GHashTable *threads; /* Thread id -> Thread */
     sd_event_source *timer;
     uint64_t listing;
+    bool lacks_stacks;
     Tick tick, all_present; /* The second is the last at which no sleeper was missing. */
     Tick previous;
     int64_t elapsed_ns, scan_ns, roll_call_ns;
@@ -97,6 +98,8 @@ static void take_listed(Recording *recording, Thread *thread, const struct sampl
         keep(&thread->off_cpu, sample);
         thread_state_classify(thread->off_cpu, record, recording->workshop->functions);
     }
+    /* The kernel side has sent its stack, and it has been lost or dropped since. */
+    wall->lacks_stacks |= record->source == FROM_UNCHANGED_THREAD && !thread->off_cpu;
     if (record->source == FROM_RUNNING_THREAD || !thread->off_cpu) {
         (void)spend_credit(wall, thread);
         if (!thread->on_cpu)
@@ -185,6 +188,9 @@ static void take_tick(Recording *recording) {
     wall->previous = wall->tick;
     wall->tick = (Tick){wall->tick.number + 1, now_ns};
     wall->elapsed_ns = now_ns - wall->previous.time_ns;
+    if (wall->lacks_stacks)
+        wall->listing = now_ns;
+    wall->lacks_stacks = false;
     bool is_roll_call = now_ns >= wall->roll_call_ns;
     if (is_roll_call)
         wall->roll_call_ns = now_ns + ROLL_CALL_INTERVAL_NS;
@@ -221,7 +227,7 @@ static void process_ended(Recording *recording, const ProcessInfo *process) {
 static void flush(Recording *recording) {
     FOR_EACH_THREAD ((Wall *)recording->state, iterator, thread)
         drop_thread(recording, thread, &iterator);
-    ((Wall *)recording->state)->listing = boot_time_ns();
+    ((Wall *)recording->state)->lacks_stacks = true;
 }
 
 static void stop(Recording *recording) {

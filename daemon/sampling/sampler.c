@@ -26,7 +26,6 @@ struct Sampler {
     void *self;
     size_t drained_bytes;
     GArray *cgroup_ids; /* uint64_t */
-    struct ThreadList *late_list;
 };
 
 static int log_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
@@ -89,24 +88,18 @@ Sampler *sampler_new(Deadline *deadline, RecordHandler *handler, void *self, GEr
 }
 
 /* One run of an iterator. */
-typedef struct ThreadList {
+typedef struct {
     Descriptor iterator;
     bool paused;
-    gint returned;
 } ThreadList;
 
 static void clear_thread_list(gpointer list) {
     close(((ThreadList *)list)->iterator);
 }
 
-static void release_thread_list(ThreadList *list) {
-    g_atomic_rc_box_release_full(list, clear_thread_list);
-}
-
 void sampler_free(Sampler *sampler) {
     g_clear_pointer(&sampler->page_faults, cpu_events_free);
     g_clear_pointer(&sampler->timers, cpu_events_free);
-    g_clear_pointer(&sampler->late_list, release_thread_list);
     ring_buffer__free(sampler->ring);
     sampler_bpf__destroy(sampler->bpf);
     g_array_unref(sampler->cgroup_ids);
@@ -205,27 +198,18 @@ void sampler_scan(Sampler *sampler, pid_t pid) {
 static void advance_thread_list(void *job) {
     ThreadList *list = job;
     list->paused = advance_iterator(list->iterator);
-    g_atomic_int_set(&list->returned, true);
 }
 
 bool sampler_list_threads(Sampler *sampler, pid_t pid, uid_t owner, uint64_t listing) {
-    /* A list that hangs still holds the iterator's scratch space. */
-    if (sampler->late_list && !g_atomic_int_get(&sampler->late_list->returned))
-        return false;
-    g_clear_pointer(&sampler->late_list, release_thread_list);
     sampler_controls(sampler)->listing = listing;
     ThreadList *list = g_atomic_rc_box_new0(ThreadList);
     list->iterator = open_iterator(sampler->bpf->progs.list_thread, pid);
     bool in_time;
     do {
-        list->returned = false;
         in_time = deadline_run(sampler->deadline, owner, advance_thread_list, list, clear_thread_list);
         sampler_drain(sampler);
     } while (in_time && list->paused);
-    if (!in_time && deadline_is_late(sampler->deadline, list))
-        sampler->late_list = list;
-    else
-        release_thread_list(list);
+    g_atomic_rc_box_release_full(list, clear_thread_list);
     return in_time;
 }
 
@@ -281,13 +265,24 @@ bool sampler_follows(const Sampler *sampler, uint32_t process, int64_t started_n
            (int64_t)state.started_ns == started_ns && state.image == image;
 }
 
-void sampler_ignore(Sampler *sampler, uint32_t process) {
+/* It may undo what the kernel side writes meanwhile, all of which that side can learn again. */
+static void edit_process(Sampler *sampler, uint32_t process, bool ignored) {
     int map = bpf_map__fd(sampler->bpf->maps.processes);
     struct process_state state;
     if (bpf_map_lookup_elem(map, &process, &state) != 0)
         return;
-    state.ignored = true;
+    state.ignored |= ignored;
+    state.facts_hash = state.mappings_hash = state.surveyed_pages = 0;
+    state.salt = mix(state.salt, g_random_int());
     (void)bpf_map_update_elem(map, &process, &state, BPF_EXIST);
+}
+
+void sampler_ignore(Sampler *sampler, uint32_t process) {
+    edit_process(sampler, process, true);
+}
+
+void sampler_describe_again(Sampler *sampler, uint32_t process) {
+    edit_process(sampler, process, false);
 }
 
 static int64_t locked_bytes(int descriptor) {

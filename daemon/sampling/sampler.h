@@ -48,6 +48,8 @@ int sampler_file_confirmer(const Sampler *sampler);
 /* Whether the kernel side still follows that process, running that program. */
 bool sampler_follows(const Sampler *sampler, uint32_t process, int64_t started_ns, uint64_t image);
 void sampler_ignore(Sampler *sampler, uint32_t process);
+/* Has its mappings and code objects sent anew, with its next samples. */
+void sampler_describe_again(Sampler *sampler, uint32_t process);
 
 typedef struct {
     int64_t memory_bytes;

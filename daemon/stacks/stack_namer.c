@@ -111,6 +111,17 @@ static Unwound unwind_native(StackNamer *namer, const Process *process, const st
     return unwound;
 }
 
+/* No thread state was found, and yet an eval call is under way. The innermost call may only be starting. */
+static bool has_missed_thread(const StackNamer *namer, const Process *process,
+                              const struct sample_record *record, size_t calls) {
+    if (record->thread_ident || !process->python->interpreter.layout.version)
+        return false;
+    for (size_t i = 1; i < calls; i++)
+        if (namer->native[i].is_eval)
+            return true;
+    return false;
+}
+
 bool stack_namer_name(StackNamer *namer, const Process *process, const struct sample_record *record,
                       size_t bytes, Sample *sample) {
     size_t stack_at = record->kernel_frames * sizeof(__u64), python_at = stack_at + record->stack_bytes;
@@ -132,7 +143,8 @@ bool stack_namer_name(StackNamer *namer, const Process *process, const struct sa
     Strands strands = {
         .python = namer->python,
         .python_count = record->python_frames,
-        .python_whole = !(record->flags & TAKEN_TRUNCATED),
+        .python_whole =
+            !(record->flags & TAKEN_TRUNCATED) && !has_missed_thread(namer, process, record, unwound.count),
         .has_anchors = process->python->interpreter.layout.frame_owner,
         .native = namer->native,
         .native_count = unwound.count,

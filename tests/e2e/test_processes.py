@@ -62,6 +62,16 @@ def test_multiprocessing(daemon, python, method):
     assert listed(daemon, worker)[0]["service"] == "families.py"
 
 
+@old_and_new
+def test_a_child_that_only_computes(daemon, python):
+    child = int(run(daemon, python.path, FAMILIES, "bare_fork")[1])
+    assert share_under(python_stacks(daemon, child), "bare_fork") > 0.95
+
+
+def test_tens_of_thousands_of_mappings(daemon):
+    assert_true_stacks(daemon, run(daemon, PYTHON, FAMILIES, "many_mappings")[1])
+
+
 def test_a_changed_title_is_not_taken_for_a_name(daemon):
     _, output = run(daemon, PYTHON, FAMILIES, "new_title")
     assert_true_stacks(daemon, output)

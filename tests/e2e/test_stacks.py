@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sysconfig
+from pathlib import Path
 
 import pytest
 from conftest import require
@@ -165,3 +166,33 @@ def test_an_unreadable_page_costs_one_marked_frame(daemon):
     stacks = {tuple(frame.split(" (")[0] for frame in stack) for stack in python_stacks(daemon, pid)}
     expected = ("<module>", "hidden_code", "[unreadable frame]", "hidden_code.<locals>.leaf", "burn")
     assert {stack[:5] for stack in stacks if "burn" in stack} == {expected}
+
+
+@pytest.mark.parametrize("python", [python for python in interpreters() if python.version < (3, 13)], ids=str)
+def test_reused_addresses_never_give_a_wrong_line(daemon, python):
+    pid, _ = run(daemon, python.path, STACKS / "moved_lines.py")
+    calls = (
+        re.search(r"on_line_(\d).*;made \(same:(\d)\);burn", ";".join(s)) for s in python_stacks(daemon, pid)
+    )
+    assert {call.groups() for call in calls if call} == {("3", "3"), ("5", "5")}
+
+
+def has_library(python):
+    name = "libpython{}.{}*.so".format(*python.version)
+    return python.origin == "system" or any((Path(python.path).parent.parent / "lib").glob(name))
+
+
+@pytest.mark.parametrize("python", filter(has_library, since(3, 11)), ids=str)
+def test_each_life_of_an_embedded_interpreter_has_its_own_names(daemon, python, tmp_path):
+    names = "'INCLUDEPY', 'LIBDIR', 'LDVERSION', 'prefix'"
+    script = f"import sysconfig; print(*sysconfig.get_config_vars({names}))"
+    headers, libraries, version, prefix = run(daemon, python.path, "-c", script)[1].split()
+    link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", f"-lpython{version}"]
+    built = subprocess.run(["cc", "-I", headers, STACKS / "lives.c", *link, "-o", tmp_path / "lives"])
+    require(built.returncode == 0, f"{python} has no library to embed")
+    # The daemon must have met this library: until it has, ticks have no stacks.
+    run(daemon, tmp_path / "lives", env={"PYTHONHOME": prefix})
+    daemon.smolder("ps")
+    pid, _ = run(daemon, tmp_path / "lives", env={"PYTHONHOME": prefix})
+    jobs = {frame.split()[0] for stack in python_stacks(daemon, pid) for frame in stack if "job_" in frame}
+    assert jobs == {f"job_{letter}" for letter in "abcdefghijkl"}

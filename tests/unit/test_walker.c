@@ -56,6 +56,7 @@ static void steps_over_a_torn_cframe(Image *image, Host *host) {
         put_pointer(image, AT_THREAD + layout->thread_frame, AT_TORN_CFRAME);
         put_pointer(image, AT_TORN_CFRAME + layout->cframe_previous, AT_CFRAME);
     }
+    host->walk.stack_pointer = IMAGE_BASE + AT_TORN_CFRAME;
     const uint64_t garbage[] = {0, 1, IMAGE_BASE + AT_FILE};
     for (size_t i = 0; i < G_N_ELEMENTS(garbage); i++) {
         put_number(image, AT_TORN_CFRAME + layout->cframe_frame, garbage[i], sizeof(uint64_t));

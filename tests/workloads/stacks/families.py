@@ -17,12 +17,27 @@ def start_method(method):
     worker.join()
 
 
-def recycled_workers():
-    for _ in range(10):
+def recycled_workers(count=10):
+    for _ in range(count):
         if not os.fork():
             spin()
             os._exit(0)
         os.wait()
+
+
+def bare_fork():
+    """The child touches as little as it can, so most pages of the interpreter's file stay absent in it."""
+    if not os.fork():
+        for _ in range(5000000):
+            pass
+        os._exit(0)
+    print(os.wait()[0])
+
+
+def many_mappings():
+    kept = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(40000)]
+    recycled_workers(1)
+    return kept
 
 
 def fork_from_thread():
