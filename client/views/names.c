@@ -29,7 +29,7 @@ static const char *path_in_standard_library(const char *path) {
 
 /* The methods that dataclasses and namedtuple compile from text. `python -c` has the same file name. */
 static bool is_generated_method(const Function *function) {
-    return g_str_equal(function->file, "<string>") &&
+    return g_strcmp0(function->file, "<string>") == 0 &&
            (g_str_has_prefix(function->name, "__") || g_str_equal(function->name, "<lambda>"));
 }
 
