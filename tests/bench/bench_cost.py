@@ -10,7 +10,7 @@ from profilers import Smolder, open_telemetry
 from rig import SECONDS, show, show_peer
 from sandbox import Sandbox
 
-WARM_UP_SECONDS = 2
+WARM_UP_SECONDS = 10
 ATTACHING_PEERS = ((profilers.austin, 10), (profilers.py_spy, 100))
 
 
@@ -80,3 +80,8 @@ def bench_threads():
 def bench_churn():
     """one short Python process after another"""
     compare(targets.churn)
+
+
+def bench_pyperformance():
+    """seven programs of pyperformance"""
+    compare(targets.pyperformance)

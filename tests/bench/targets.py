@@ -1,4 +1,4 @@
-"""Starts the programs to be profiled. PANDAS_PYTHON and TORCH_PYTHON name interpreters with those."""
+"""Starts the programs to be profiled. PANDAS_PYTHON and the like name interpreters with a package."""
 
 import importlib.util
 import os
@@ -64,6 +64,23 @@ def churn(sandbox):
     interpreter = python(3, 12)
     process = sandbox.start(interpreter, "-c", loop, interpreter, PROGRAM, "deep", "--cpu-seconds=0.05")
     return Target(process, interpreter, has_children=True)
+
+
+def pyperformance(sandbox):
+    """Some of its programs in turn, as they are."""
+    loop = """
+import importlib.resources, runpy, sys
+def do_work(name):
+    path = importlib.resources.files("pyperformance") / f"data-files/benchmarks/bm_{name}/run_benchmark.py"
+    sys.argv = [str(path), "--worker", "--loops=1", "--values=3", "--warmups=0", "--quiet"]
+    script = runpy.run_path(str(path), run_name="__main__")
+    script["pyperf"].Runner._created.clear()
+while True:
+    for name in "raytrace", "richards", "go", "chaos", "deltablue", "nbody", "pyflate":
+        do_work(name)
+"""
+    interpreter = python_with("pyperformance")
+    return Target(sandbox.start(interpreter, "-c", loop, stdout=subprocess.DEVNULL), interpreter)
 
 
 def django(sandbox):

@@ -196,3 +196,18 @@ def test_each_life_of_an_embedded_interpreter_has_its_own_names(daemon, python, 
     pid, _ = run(daemon, tmp_path / "lives", env={"PYTHONHOME": prefix})
     jobs = {frame.split()[0] for stack in python_stacks(daemon, pid) for frame in stack if "job_" in frame}
     assert jobs == {f"job_{letter}" for letter in "abcdefghijkl"}
+
+
+@pytest.mark.parametrize("python", [python for python in interpreters() if not python.free_threaded], ids=str)
+def test_samples_say_who_holds_the_gil_and_who_collects(daemon, python):
+    pid, _ = run(daemon, python.path, STACKS / "collecting.py")
+
+    def count(name, *flags):
+        return sum(n for stack, n in daemon.stacks(pid, *flags).items() if share_under({stack: 1}, name))
+
+    assert count("computing", "--gil") > 0.95 * count("computing")
+    assert count("hashing", "--gil") < 0.05 * count("hashing")
+    top = daemon.json("top", pid)
+    # Before 3.7 the collector's flag has no name in the file.
+    expected = count("collecting") / top["samples"] if python.version >= (3, 7) else 0
+    assert top["collector_share"] == pytest.approx(expected, abs=0.08)

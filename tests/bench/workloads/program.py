@@ -70,6 +70,35 @@ def torch():
     return train
 
 
+def fastapi():
+    """A server on uvloop, and its client in the same loop."""
+    import asyncio
+    import socket
+
+    import fastapi
+    import uvicorn
+    import uvloop
+
+    app = fastapi.FastAPI()
+
+    @app.get("/items/{count}")
+    async def items(count: int):
+        return [{"number": number, "name": f"item {number}"} for number in range(count)]
+
+    async def fetch():
+        reader, writer = await asyncio.open_connection(*listener.getsockname())
+        writer.write(b"GET /items/20 HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+        assert b"item 19" in await reader.read()
+        writer.close()
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    loop = uvloop.new_event_loop()
+    app.state.serving = loop.create_task(
+        uvicorn.Server(uvicorn.Config(app, log_level="error")).serve([listener])
+    )
+    return lambda: loop.run_until_complete(fetch())
+
+
 def do_work(step, times=10):
     for _ in range(times):
         step()
@@ -98,7 +127,7 @@ def say(text):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("kind", choices=["deep", "allocate", "pandas", "torch"])
+    parser.add_argument("kind", choices=["deep", "allocate", "pandas", "torch", "fastapi"])
     parser.add_argument("--threads", type=int, default=0, help="share the work between this many threads")
     parser.add_argument("--processes", type=int, default=1, help="fork until there are this many")
     parser.add_argument("--cpu-seconds", type=float, help="work for this long, then exit")
