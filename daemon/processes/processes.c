@@ -239,12 +239,17 @@ void processes_tidy(Processes *processes) {
         FOR_EACH_PROCESS (processes, iterator, process)
             process_drop_older_code(process);
         processes->has_older_code = false;
-    } else if (processes->has_refused_code || code_pool_bytes(processes->code) > CODE_BUDGET_BYTES) {
-        forget_code(processes);
+        code_pool_trim(processes->code);
+        return;
     }
+    if (code_pool_bytes(processes->code) > CODE_BUDGET_BYTES)
+        code_pool_trim(processes->code);
+    if (processes->has_refused_code || code_pool_bytes(processes->code) > CODE_BUDGET_BYTES)
+        forget_code(processes);
 }
 
 void processes_trim(Processes *processes) {
+    code_pool_trim(processes->code);
     g_autoptr(GHashTable) mapped = g_hash_table_new(NULL, NULL);
     FOR_EACH_PROCESS (processes, iterator, process) {
         size_t bytes;

@@ -58,6 +58,7 @@ CodePool *code_pool_new(FunctionTable *functions, Deadline *deadline) {
 }
 
 void code_pool_free(CodePool *pool) {
+    code_pool_trim(pool);
     g_hash_table_unref(pool->codes);
     g_free(pool);
 }
@@ -110,13 +111,22 @@ void code_release(Code *code) {
     if (!code)
         return;
     code->pool->bytes -= REFERENCE_BYTES;
-    if (--code->references)
-        return;
+    code->references--;
+}
+
+static gboolean free_if_unused(gpointer key, G_GNUC_UNUSED gpointer value, G_GNUC_UNUSED gpointer unused) {
+    Code *code = key;
+    if (code->references)
+        return FALSE;
     code->pool->bytes -= code_bytes(code);
-    g_hash_table_remove(code->pool->codes, code);
     g_ref_string_release(code->file);
     g_free(code->name);
     g_free(code);
+    return TRUE;
+}
+
+void code_pool_trim(CodePool *pool) {
+    g_hash_table_foreach_remove(pool->codes, free_if_unused, NULL);
 }
 
 /* Reads a code object's parts from outside, when some were paged out or too large for the kernel side. */

@@ -12,6 +12,9 @@ typedef struct Code Code;
 CodePool *code_pool_new(FunctionTable *functions, Deadline *deadline);
 /* Every code must have been released. */
 void code_pool_free(CodePool *pool);
+/* Frees the codes that nothing refers to. Until then they serve the next process that runs the same program.
+ */
+void code_pool_trim(CodePool *pool);
 /* What the codes, and the references to them, take. */
 size_t code_pool_bytes(const CodePool *pool);
 

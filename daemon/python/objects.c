@@ -28,8 +28,8 @@ GBytes *objects_read_contents(pid_t pid, const struct python_layout *layout, uin
 }
 
 static void append_character(GString *text, gunichar character) {
-    /* How CPython keeps the bytes of a path that are not UTF-8 (surrogateescape). */
-    if (character >= 0xdc80 && character <= 0xdcff)
+    /* The second range is how CPython keeps the bytes of a path that are not UTF-8 (surrogateescape). */
+    if ((character && character < 0x80) || (character >= 0xdc80 && character <= 0xdcff))
         g_string_append_c(text, (char)character);
     else if (!character)
         g_string_append(text, "\\x00");
