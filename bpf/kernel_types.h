@@ -96,6 +96,7 @@ struct percpu_counter {
 
 struct mm_struct {
     struct maple_tree mm_mt;
+    int map_count;
     unsigned long exec_vm, start_code, start_stack, arg_start, arg_end;
     struct file *exe_file;
     struct percpu_counter rss_stat[4];

@@ -4,7 +4,9 @@
 #include "bpf/maps.h"
 
 /* Enough for the 65,530 mappings that the kernel allows by default. */
-#define MAX_SURVEY_STEPS (1 << 19)
+#define MAX_SURVEY_STEPS (1 << 20)
+/* A mapping, the gap after it, and its share of the way down to a leaf that is half empty. */
+#define MAX_STEPS_PER_MAPPING 16
 
 /* See include/linux/maple_tree.h. A node is its parent, its pivots, then one slot more than pivots. */
 #define MAPLE_NODE_MASK 255
@@ -143,6 +145,8 @@ static __always_inline bool survey_mappings(struct scratch *scratch, struct mm_s
     scratch->process.record.mapping_count = 0;
     scratch->process.record.interpreter = NO_INTERPRETER;
     enter_node(survey, survey->root, -1);
-    bpf_loop(MAX_SURVEY_STEPS, survey_slot, &scratch, 0);
+    /* A tree that is caught half changed can lead in a circle. */
+    __u64 steps = at_most(((__u64)memory->map_count + 1) * MAX_STEPS_PER_MAPPING, MAX_SURVEY_STEPS);
+    bpf_loop(steps, survey_slot, &scratch, 0);
     return survey->finished && survey->pages == pages && *(volatile __u64 *)&memory->exec_vm == pages;
 }
