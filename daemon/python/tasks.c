@@ -207,6 +207,14 @@ static bool read_chain(TaskReader *reader, uint64_t awaited, Task *task) {
     return true;
 }
 
+/* Either neighbour may vouch for it: on a busy loop the newer one changes between any two reads. */
+static bool is_in_a_ring(Heap *heap, const struct object_copy *task, uint64_t address, uint64_t node_at) {
+    uint64_t older = FIELD(u64, task, node_at + offsetof(Node, previous));
+    uint64_t newer = FIELD(u64, task, node_at + offsetof(Node, next));
+    return heap_word(heap, older + offsetof(Node, next)) == address + node_at ||
+           heap_word(heap, newer + offsetof(Node, previous)) == address + node_at;
+}
+
 /* False if the task is running or done. */
 static bool read_task(TaskReader *reader, uint64_t address, Task *task) {
     const AsyncioOffsets *at = &reader->offsets;
@@ -214,8 +222,7 @@ static bool read_task(TaskReader *reader, uint64_t address, Task *task) {
     *task = (Task){.frames = g_array_new(FALSE, FALSE, sizeof(struct python_frame))};
     if (!heap_read(&reader->heap, address, &copy, MIN(at->task_bytes, OBJECT_BYTES)) ||
         copy.bytes[(uint8_t)at->task_is_task] != 1 ||
-        heap_word(&reader->heap, FIELD(u64, &copy, at->task_node) + offsetof(Node, previous)) !=
-            address + at->task_node ||
+        !is_in_a_ring(&reader->heap, &copy, address, at->task_node) ||
         !read_chain(reader, FIELD(u64, &copy, at->task_coroutine), task))
         return false;
     task->name = read_name(&reader->heap, FIELD(u64, &copy, at->task_name));

@@ -103,10 +103,9 @@ def test_a_gil_fight_shows_threads_waiting_for_the_gil(shared_daemon, scene, pyt
     spinners = rows(report, "spin")
     assert [row["total_weight"] for row in spinners] == pytest.approx([elapsed_ns(report)] * 3, rel=0.03)
     assert share(spinners, "blocked") < 0.03
-    # Two of three lack the GIL. One that has been woken to try for it may be waiting for a CPU.
-    assert share(spinners, "gil_wait", "cpu_wait") > 0.55
-    # Python 2 wakes a waiter every few microseconds, so there they sleep only while CPUs are to spare.
-    assert share(spinners, "gil_wait") > (0.3 if python.version >= (3,) else 0)
+    assert report["gil_share"] < 0.3  # One at most, of these three and the main thread.
+    # Python 2 wakes a waiter every few microseconds, so there they are mostly on a CPU, in the kernel.
+    assert share(spinners, "gil_wait") > (0.55 if python.version >= (3,) else 0.05)
 
 
 def record_memory(daemon, python, path, *scene):

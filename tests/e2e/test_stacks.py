@@ -206,7 +206,7 @@ def test_samples_say_who_holds_the_gil_and_who_collects(daemon, python):
         return sum(n for stack, n in daemon.stacks(pid, *flags).items() if share_under({stack: 1}, name))
 
     assert count("computing", "--gil") > 0.95 * count("computing")
-    assert count("hashing", "--gil") < 0.05 * count("hashing")
+    assert count("compressing", "--gil") < 0.05 * count("compressing")
     top = daemon.json("top", pid)
     # Before 3.7 the collector's flag has no name in the file.
     expected = count("collecting") / top["samples"] if python.version >= (3, 7) else 0

@@ -1,7 +1,7 @@
 """Spends CPU time in Python code, in the collector, and in C without the GIL."""
 
 import gc
-import hashlib
+import zlib
 
 from spinning import burn, cpu_seconds
 
@@ -23,10 +23,10 @@ def collecting():
     repeat(gc.collect)
 
 
-def hashing():
-    repeat(lambda: hashlib.sha256().update(DATA))
+def compressing():
+    repeat(lambda: zlib.compress(DATA))
 
 
 computing()
 collecting()
-hashing()
+compressing()
