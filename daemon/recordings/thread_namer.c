@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 /* A thread is sampled before it has entered its name, and often renames itself as it begins. So a new thread
- * brings a reading soon, and further ones at intervals that double. */
+ * brings a reading soon, and further ones at growing intervals. */
 #define FIRST_INTERVAL_NS (NS_PER_SECOND / 50)
 #define LAST_INTERVAL_NS (10 * NS_PER_SECOND)
 /* However fast threads come, one process's readings take at most this share of the daemon's time. */
-#define MAX_BUSY_SHARE 20
+#define MAX_BUSY_SHARE 100
 #define MAX_KNOWN_THREADS (2 * MAX_THREADS)
 
 typedef struct {
@@ -107,7 +107,7 @@ static void read_names(const ThreadNamer *namer, const Process *process, Roster 
     if (deadline_run(namer->deadline, process->info.uid, read_in_job, reading, clear_reading))
         roster->names = g_steal_pointer(&reading->names);
     roster->ended_ns = boot_time_ns();
-    roster->interval_ns = MIN(2 * roster->interval_ns, LAST_INTERVAL_NS);
+    roster->interval_ns = MIN(4 * roster->interval_ns, LAST_INTERVAL_NS);
     g_atomic_rc_box_release_full(reading, clear_reading);
 }
 
