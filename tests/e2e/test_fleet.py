@@ -80,6 +80,21 @@ def test_a_killed_pusher_resends_the_same_bytes(host, push, tmp_path):
     assert samples_in(server) == host.samples
 
 
+def test_a_restart_of_the_daemon_under_a_pusher_loses_nothing(daemon, tmp_path):
+    def work():
+        assert daemon.start("/usr/bin/python3", WORKLOADS / "stacks" / "sorting.py").wait() == 0
+
+    with StandIn() as server, listening(daemon, "push", "--url", server.url, "--state-dir", tmp_path):
+        work()
+        daemon.stop()
+        daemon.launch()
+        work()
+        daemon.ask(request="close_window")
+        samples = daemon.json("top", "--all")["samples"]
+        wait_until(lambda: samples_in(server) >= samples, "the samples of both daemons")
+    assert samples_in(server) == samples > 150
+
+
 def test_a_refused_profile_is_logged_without_secrets_and_blocks_nothing(host, push, token):
     with StandIn(lambda body: 400 if len(server.requests) == 1 else 200) as server:
         log = push(server.url, "--token-file", token, "--tenant", "shop").stderr

@@ -1,9 +1,13 @@
 """Two days with the package, inside a guest that runs systemd. The first argument names the boot."""
 
+import contextlib
+import http.server
 import json
 import re
 import subprocess
 import sys
+import threading
+import urllib.request
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[2]))
@@ -14,6 +18,7 @@ from harness import parse_folded, wait_until
 PACKAGE = sys.argv[2]
 CONFIG = Path("/etc/smolder/smolderd.conf")
 BEFORE_REBOOT = Path("/root/stacks")
+TOKEN = "0123456789abcdef0123456789abcdef"
 EXPORT = "smolder export --frames all --by line"
 
 
@@ -56,6 +61,38 @@ def check_users():
     check_stacks(parse_folded(shell(f"{EXPORT} run.pb.gz", "user")), 2)
 
 
+def check_fleet_units():
+    received = []
+
+    class BackEnd(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(
+                (self.headers["Authorization"], self.rfile.read(int(self.headers["Content-Length"])))
+            )
+            self.send_response(200)
+            self.send_header("Content-Type", "application/proto")
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+    def scraped():
+        request = urllib.request.Request(
+            "http://127.0.0.1:9765/metrics", headers={"Authorization": "Bearer " + TOKEN}
+        )
+        with contextlib.suppress(OSError), urllib.request.urlopen(request) as reply:
+            return 'service="shop"' in reply.read().decode()
+
+    back_end = http.server.ThreadingHTTPServer(("127.0.0.1", 0), BackEnd)
+    threading.Thread(target=back_end.serve_forever, daemon=True).start()
+    for unit, options in ("serve", ""), ("push", f"--url http://127.0.0.1:{back_end.server_port}"):
+        token_file = f"/run/credentials/smolder-{unit}.service/secret"
+        CONFIG.with_name(f"{unit}.env").write_text(f"OPTIONS={options} --token-file {token_file}\n")
+        shell(f"umask 077; echo {TOKEN} > /etc/smolder/{unit}.secret; systemctl start smolder-{unit}")
+    wait_until(scraped, "the metrics", timeout=120)
+    wait_until(lambda: received, "a pushed profile", timeout=120)
+    assert received[0][0] == "Bearer " + TOKEN
+    shell("systemctl stop smolder-serve smolder-push")
+
+
 def check_reload():
     CONFIG.write_text("frequency = 49\n")
     shell("systemctl reload smolder")
@@ -82,6 +119,7 @@ def check_narrow_capabilities():
 def first_boot():
     check_install()
     check_users()
+    check_fleet_units()
     check_reload()
     check_narrow_capabilities()
     BEFORE_REBOOT.write_text(shell(f"{EXPORT} --service narrow"))
@@ -113,5 +151,5 @@ def second_boot():
 try:
     globals()[sys.argv[1]]()
 except Exception:
-    subprocess.run(["journalctl", "--no-pager", "-u", "smolder"])
+    subprocess.run(["journalctl", "--no-pager", "-u", "smolder*"])
     raise
