@@ -1,6 +1,9 @@
-"""What sampling at 99 Hz costs: each profiler in turn, on the same running program."""
+"""What sampling at 99 Hz costs: each profiler, on the same running program."""
 
+import contextlib
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import profilers
 import targets
@@ -10,31 +13,33 @@ from profilers import Smolder, open_telemetry
 from rig import SECONDS, show, show_peer
 from sandbox import Sandbox
 
-WARM_UP_SECONDS = 10
 ATTACHING_PEERS = ((profilers.austin, 10), (profilers.py_spy, 100))
 
 
 def steady_cost(profiler, seconds):
-    """None if the profiler gave up."""
+    """After a warm-up as long. None if the profiler gave up."""
     time.sleep(WARM_UP_SECONDS)
     if profiler.process.poll() is None:
         return cost_during(profiler.pid, lambda: time.sleep(seconds))
 
 
-def daemon_cost(daemon):
-    with daemon:
-        # By then it has read the interpreter's symbols or unwind tables, which it does only once.
-        wait_until(lambda: daemon.collected(targets.MARK), f"Python stacks from {daemon.name}", timeout=120)
-        return steady_cost(daemon, SECONDS)
+def daemon_costs(daemons):
+    """Over the same seconds, so that both meet the same program and the same noise."""
+    with contextlib.ExitStack() as running, ThreadPoolExecutor() as threads:
+        for daemon in daemons:
+            running.enter_context(daemon)
+        costs = list(threads.map(lambda daemon: steady_cost(daemon, 2 * SECONDS), daemons))
+        for daemon in daemons:
+            wait_until(partial(daemon.collected, targets.MARK), f"Python stacks from {daemon.name}")
+    return costs
 
 
 def compare(start_target, peers=ATTACHING_PEERS):
     with Sandbox() as sandbox:
         target = start_target(sandbox)
-        ours = daemon_cost(Smolder(sandbox))
+        ours, *others = daemon_costs(list(filter(None, [Smolder(sandbox), open_telemetry(sandbox)])))
         show("Smolder", ours.total_us, "µs/s", str(ours))
-        if daemon := open_telemetry(sandbox):
-            theirs = daemon_cost(daemon)
+        for theirs in others:
             show_peer("OpenTelemetry", theirs.total_us, ours.total_us, "µs/s", 5, str(theirs))
         for attach, factor in peers:
             if profiler := attach(sandbox, target):
