@@ -112,6 +112,10 @@ void binary_trim(Binary *binary) {
         source_trim(binary->source);
 }
 
+size_t binary_rest(Binary *binary, bool forget) {
+    return binary->source ? source_rest(binary->source, forget) : 0;
+}
+
 void binary_set_owner(Binary *binary, uid_t owner, Deadline *deadline) {
     binary->origin.owner = owner;
     binary->origin.deadline = deadline;

@@ -35,3 +35,7 @@ void binary_mark_interpreter(Binary *binary, uint64_t eval_address);
 
 /* Drops caches that have not been used for a few calls. Call it about once a minute. */
 void binary_trim(Binary *binary);
+
+/* Returns about how much memory its debug information takes. If no new address has needed that since the last
+ * call, it lets go of what is cheap to get back, and with `forget` of all. Names already found stay. */
+size_t binary_rest(Binary *binary, bool forget);

@@ -13,6 +13,7 @@
 #define MAX_DIGEST_BYTES (4 << 20)
 /* libdw keeps each line program that it has run, at ten times its size, until the handle is closed. */
 #define MAX_HELD_PROGRAM_BYTES (128 << 10)
+#define OPEN_HANDLE_BYTES (64 << 10)
 
 /* Addresses are cut to their low halves, as in the cache of sites. */
 typedef struct {
@@ -55,6 +56,7 @@ struct Source {
     GArray *units;
     GStringChunk *strings;
     size_t digest_bytes;
+    bool was_used;       /* Since the last rest. */
     size_t entries_left; /* In the current walk. */
 };
 
@@ -400,7 +402,19 @@ static void forget_digests(Source *source) {
     source->digest_bytes = 0;
 }
 
+size_t source_rest(Source *source, bool forget) {
+    if (!source->was_used) {
+        source_trim(source);
+        if (forget && source->digest_bytes)
+            forget_digests(source);
+    }
+    source->was_used = false;
+    /* libdw holds a line program at about ten times its size, and an open handle is never free. */
+    return source->digest_bytes + (source->dwarf ? 10 * source->held_program_bytes + OPEN_HANDLE_BYTES : 0);
+}
+
 size_t source_find(Source *source, uint64_t address, Place *places, size_t max_places) {
+    source->was_used = true;
     if (source->digest_bytes > MAX_DIGEST_BYTES)
         forget_digests(source);
     const Range *range = find_range(source->ranges, address);

@@ -18,6 +18,8 @@ Source *source_new(ElfFile *file, const Origin *origin);
 void source_free(Source *source);
 /* Lets go of libdw's own caches; what has been digested stays. */
 void source_trim(Source *source);
+/* See binary_rest. */
+size_t source_rest(Source *source, bool forget);
 
 /* Fills in the function at `address`, then those inlined into it, and returns their number. */
 size_t source_find(Source *source, uint64_t address, Place *places, size_t max_places);

@@ -4,6 +4,7 @@
 #include "daemon/processes/open_mapped.h"
 
 #include <linux/magic.h>
+#include <malloc.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -14,6 +15,8 @@
 #define MAX_COPIED_BYTES (256 << 20)
 /* A file that keeps slipping away is given up until the next trim, since each try costs a wake-up. */
 #define MAX_MISSES 64
+/* For the debug information of all files together. Past it, files that are at rest give theirs up. */
+#define DEBUG_BUDGET_BYTES (3 << 20)
 
 typedef struct {
     struct file_identity identity;
@@ -27,6 +30,7 @@ typedef struct {
 } File;
 
 struct Files {
+    size_t debug_bytes;
     Sampler *sampler;
     Deadline *deadline;
     GHashTable *files; /* struct file_identity -> File */
@@ -216,4 +220,17 @@ void files_trim(Files *files, GHashTable *kept) {
             shares_take(&files->entries, file->opener, 1);
         else
             g_hash_table_iter_remove(&iterator);
+}
+
+void files_rest(Files *files) {
+    size_t before = files->debug_bytes;
+    bool was_over = before > DEBUG_BUDGET_BYTES;
+    files->debug_bytes = 0;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, files->files);
+    for (File *file; g_hash_table_iter_next(&iterator, NULL, (gpointer *)&file);)
+        if (file->binary)
+            files->debug_bytes += binary_rest(file->binary, was_over);
+    if (was_over || files->debug_bytes + DEBUG_BUDGET_BYTES / 4 < before)
+        (void)malloc_trim(0);
 }

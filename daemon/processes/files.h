@@ -20,3 +20,6 @@ const Python *files_python(Files *files, const struct process_record *process,
 
 /* Closes the binaries that are not in the set `kept`, and that nothing has asked for since the last trim. */
 void files_trim(Files *files, GHashTable *kept);
+
+/* Keeps the memory of debug information within its budget. Call it every few seconds. */
+void files_rest(Files *files);

@@ -229,6 +229,7 @@ static void try_again(Processes *processes) {
 
 void processes_tidy(Processes *processes) {
     try_again(processes);
+    files_rest(processes->files);
     uint64_t lost_exits = sampler_counters(processes->sampler)->lost_exits;
     if (lost_exits != processes->lost_exits)
         find_lost_exits(processes);
