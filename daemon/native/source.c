@@ -5,6 +5,7 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <malloc.h>
 
 #define MAX_LINE_PROGRAM_BYTES (1 << 20)
 #define MAX_ENTRIES_PER_WALK (1 << 18)
@@ -12,7 +13,7 @@
 #define MAX_NESTING 64
 #define MAX_DIGEST_BYTES (4 << 20)
 /* libdw keeps each line program that it has run, at ten times its size, until the handle is closed. */
-#define MAX_HELD_PROGRAM_BYTES (128 << 10)
+#define MAX_HELD_PROGRAM_BYTES (32 << 10)
 #define OPEN_HANDLE_BYTES (64 << 10)
 
 /* Addresses are cut to their low halves, as in the cache of sites. */
@@ -427,8 +428,10 @@ size_t source_find(Source *source, uint64_t address, Place *places, size_t max_p
     Subprogram *subprogram = range ? &g_array_index(unit->subprograms, Subprogram, range->item) : NULL;
     if (subprogram && !subprogram->ranges)
         digest_subprogram(source, unit, subprogram);
-    if (source->held_program_bytes > MAX_HELD_PROGRAM_BYTES)
+    if (source->held_program_bytes > MAX_HELD_PROGRAM_BYTES) {
         source_trim(source);
+        (void)malloc_trim(0); /* The digests, made meanwhile, would pin the megabytes around them. */
+    }
     return subprogram && !elf_file_is_damaged(source->file)
                ? fill_places(unit, subprogram, address, places, max_places)
                : 0;
