@@ -18,7 +18,7 @@ ATTACHING_PEERS = ((profilers.austin, 10), (profilers.py_spy, 100))
 
 def steady_cost(profiler, seconds):
     """After a warm-up as long. None if the profiler gave up."""
-    time.sleep(WARM_UP_SECONDS)
+    time.sleep(seconds)
     if profiler.process.poll() is None:
         return cost_during(profiler.pid, lambda: time.sleep(seconds))
 
