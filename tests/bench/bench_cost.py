@@ -3,11 +3,9 @@
 import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import profilers
 import targets
-from harness import wait_until
 from meters import cost_during
 from profilers import Smolder, open_telemetry
 from rig import SECONDS, show, show_peer
@@ -24,23 +22,28 @@ def steady_cost(profiler, seconds):
 
 
 def daemon_costs(daemons):
-    """Over the same seconds, so that both meet the same program and the same noise."""
+    """Over the same seconds, so that both meet the same program and the same noise. None without stacks."""
     with contextlib.ExitStack() as running, ThreadPoolExecutor() as threads:
         for daemon in daemons:
             running.enter_context(daemon)
         costs = list(threads.map(lambda daemon: steady_cost(daemon, 2 * SECONDS), daemons))
-        for daemon in daemons:
-            wait_until(partial(daemon.collected, targets.MARK), f"Python stacks from {daemon.name}")
-    return costs
+        return [
+            cost if daemon.collected(targets.MARK) else None
+            for daemon, cost in zip(daemons, costs, strict=True)
+        ]
 
 
 def compare(start_target, peers=ATTACHING_PEERS):
     with Sandbox() as sandbox:
         target = start_target(sandbox)
         ours, *others = daemon_costs(list(filter(None, [Smolder(sandbox), open_telemetry(sandbox)])))
+        assert ours, "Smolder collected no stacks"
         show("Smolder", ours.total_us, "µs/s", str(ours))
         for theirs in others:
-            show_peer("OpenTelemetry", theirs.total_us, ours.total_us, "µs/s", 5, str(theirs))
+            if theirs:
+                show_peer("OpenTelemetry", theirs.total_us, ours.total_us, "µs/s", 5, str(theirs))
+            else:
+                print("  OpenTelemetry collected no Python stacks")
         for attach, factor in peers:
             if profiler := attach(sandbox, target):
                 # These do the same at every sample, with no periodic work to wait for.
