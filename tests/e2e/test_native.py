@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from conftest import require
-from harness import WORKLOADS, interpreters
+from harness import WORKLOADS, interpreters, wait_until
 
 SOURCES = WORKLOADS / "native"
 GAP = "[native frames missing]"
@@ -55,7 +55,12 @@ def test_kinds_of_frames(daemon, tmp_path):
     stacks, _ = call(daemon, *(f"{tmp_path}/kinds.so:through_{kind}" for kind in kinds))
     found = {kind: inside(stacks, "kinds.so", f"through_{kind}") for kind in kinds}
     assert not [stack for stack in stacks if GAP in stack and "kinds.so" in str(stack)]
-    assert "through_plt;nothing@plt" in found["plt"]
+
+    # A stub is one instruction, and in some runs the CPU takes no interrupt there.
+    def through_stub():
+        return inside(call(daemon, f"{tmp_path}/kinds.so:through_plt")[0], "kinds.so", "through_plt")
+
+    wait_until(lambda: "through_plt;nothing@plt" in through_stub(), "a sample in the stub")
     assert any(
         re.fullmatch(r"through_vdso;clock_gettime \(libc.*\(\[vdso\]\)", stack) for stack in found["vdso"]
     )
