@@ -12,11 +12,28 @@
 #define SURVEY_CREDIT_NS 2000000000
 #define MAX_TORN_SURVEYS 8
 
+/* The entries of `processes`. They are held for life, so their shares have no rounds. */
+__u32 entry_count __weak, entries_of_user[USER_SHARES] __weak;
+
+static __always_inline void count_entry(__u32 id, __u32 account, int change) {
+    __sync_fetch_and_add(&presence[id % PRESENCE_SLOTS], change);
+    __sync_fetch_and_add(&entries_of_user[user_slot(account)], change);
+    __sync_fetch_and_add(&entry_count, change);
+}
+
+static __always_inline bool may_add_entry(__u32 account) {
+    return entries_of_user[user_slot(account)] < USER_TIMES_FREE * (MAX_PROCESSES - (__s64)entry_count);
+}
+
 static __always_inline void forget_process(__u32 id, __u64 now_ns) {
     struct record_header record = {RECORD_EXIT, id, now_ns};
-    if (!find_process(id) || bpf_map_delete_elem(&processes, &id) != 0)
+    const struct process_state *process = find_process(id);
+    if (!process)
         return;
-    __sync_fetch_and_sub(&presence[id % PRESENCE_SLOTS], 1);
+    __u32 account = process->first_account;
+    if (bpf_map_delete_elem(&processes, &id) != 0)
+        return;
+    count_entry(id, account, -1);
     if (!send(&record, sizeof record, false))
         count(lost_exits);
 }
@@ -41,6 +58,7 @@ static __always_inline void describe_process(struct scratch *scratch, struct tas
     record->cgroup = task->cgroups->dfl_cgrp->kn->id;
     record->uid = task->real_cred->uid.val;
     record->gid = task->real_cred->gid.val;
+    record->account = account_of(scratch, task);
     record->restricted = is_restricted(task);
     record->thread_id = thread_id(task, scratch->survey.pid_level);
     record->forked_from = record->argument_bytes = 0;
@@ -55,7 +73,7 @@ static __always_inline bool send_process(struct scratch *scratch, bool urgent) {
     struct process_record *record = &scratch->process.record;
     __u64 mappings = at_most(record->mapping_count, MAX_MAPPINGS);
     return send_share(&record->header, sizeof *record + mappings * sizeof(struct mapping_record), urgent,
-                      record->uid);
+                      record->account);
 }
 
 enum verdict {
@@ -63,6 +81,7 @@ enum verdict {
     IS_OTHER,
     IS_OUT_OF_SCOPE,
     IS_UNSURE,
+    IS_ONE_TOO_MANY,
     IS_LOST
 };
 
@@ -92,6 +111,7 @@ static __always_inline enum verdict update_process(struct scratch *scratch, stru
     process->circumstances = found->circumstances;
     process->facts_hash = survey->facts_hash;
     process->recordings = record->recordings;
+    process->account = record->account;
     if (has_mappings) {
         process->code_type = process->bias == found->bias ? process->code_type : 0;
         process->interpreter = found->interpreter;
@@ -108,6 +128,10 @@ static __always_inline enum verdict add_process(struct scratch *scratch, struct 
     struct survey *survey = &scratch->survey;
     struct process_record *record = &scratch->process.record;
     struct process_state *found = &survey->state;
+    if (!may_add_entry(record->account)) {
+        count(lost_to_full_table);
+        return IS_ONE_TOO_MANY;
+    }
     if (!send_process(scratch, !can_be_named_later(record, task) || survey->has_unopened)) {
         count(lost_to_full_ring);
         return IS_LOST;
@@ -116,12 +140,13 @@ static __always_inline enum verdict add_process(struct scratch *scratch, struct 
     found->facts_hash = survey->facts_hash;
     found->mappings_hash = survey->mappings_hash;
     found->recordings = record->recordings;
+    found->account = found->first_account = record->account;
     found->pid_level = survey->pid_level;
     found->started_ns = record->key.started_ns;
     found->image = record->image;
     found->salt = mix(record->header.time_ns, record->header.process);
     if (bpf_map_update_elem(&processes, &record->header.process, found, BPF_NOEXIST) == 0) {
-        __sync_fetch_and_add(&presence[record->header.process % PRESENCE_SLOTS], 1);
+        count_entry(record->header.process, record->account, 1);
     } else if (!bpf_map_lookup_elem(&processes, &record->header.process)) {
         count(lost_to_full_table);
         count(lost_exits); /* The daemon has heard of a process whose exit will not be reported. */
@@ -202,11 +227,11 @@ static __noinline struct process_state *judge_process(struct scratch *scratch, s
 
     scratch->survey.state.circumstances = circumstances_of(task);
     enum verdict verdict = survey_process(scratch, task, process, now_ns);
-    if (verdict == IS_LOST) {
+    if (verdict == IS_LOST || verdict == IS_ONE_TOO_MANY)
         count(taken);
+    if (verdict == IS_LOST)
         return 0;
-    }
-    if (verdict == IS_UNSURE) {
+    if (verdict == IS_UNSURE || verdict == IS_ONE_TOO_MANY) {
         *other = (struct judged){tag, 0, scratch->survey.state.survey_after_ns};
         return 0;
     }

@@ -149,8 +149,10 @@ struct pid {
 };
 
 struct user_namespace {
+    struct user_namespace *parent;
     int level;
     kuid_t owner;
+    struct ns_common ns;
 };
 
 struct cred {
@@ -206,6 +208,7 @@ struct task_struct {
     struct task_struct *real_parent, *group_leader;
     struct pid *thread_pid;
     const struct cred *real_cred;
+    kuid_t loginuid; /* Only with CONFIG_AUDIT. */
     struct css_set *cgroups;
     struct signal_struct *signal;
     struct thread_struct thread;

@@ -152,10 +152,11 @@ static __always_inline bool send(void *record, __u64 bytes, bool urgent) {
 }
 
 /* For records that a program can cause without end. Shares are reckoned only once the ring is filling. */
-static __always_inline bool send_share(struct record_header *record, __u64 bytes, bool urgent, __u32 uid) {
+static __always_inline bool send_share(struct record_header *record, __u64 bytes, bool urgent,
+                                       __u32 account) {
     if (!ring_is_filling())
         return send(record, bytes, urgent);
-    struct taker taker = {record->process, uid};
+    struct taker taker = {record->process, account};
     __s64 free = bpf_ringbuf_query(&ring, BPF_RB_RING_SIZE) - bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
     if (!shares_allow(&ring_shares, taker, free))
         return false;

@@ -70,7 +70,7 @@ static __always_inline void sample_pages(struct scratch *scratch, struct task_st
     sample->source = FROM_MEMORY;
     sample->value = pages * controls.page_bytes;
     sample->address = address;
-    send_sample(sample, task, add_user_stacks(scratch, task, process));
+    send_sample(sample, process, add_user_stacks(scratch, task, process));
 }
 
 static __always_inline bool is_watched(const struct process_state *process, struct task_struct *task) {

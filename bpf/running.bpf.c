@@ -40,7 +40,7 @@ int on_timer(struct event_context *context) {
     if ((__s64)context->pc < 0)
         set_kernel_frames(sample,
                           bpf_get_stack(context, scratch->sample.data, MAX_KERNEL_FRAMES * sizeof(__u64), 0));
-    send_sample(sample, task, add_user_stacks(scratch, task, process));
+    send_sample(sample, process, add_user_stacks(scratch, task, process));
     return 0;
 }
 

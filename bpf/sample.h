@@ -20,7 +20,7 @@ static __always_inline __u64 *thread_slot(__u64 index) {
 }
 
 static __always_inline bool send_code(const struct walker *walker, __u64 bytes, bool urgent) {
-    return send_share(&walker->code->record.header, bytes, urgent, walker->walk->uid);
+    return send_share(&walker->code->record.header, bytes, urgent, walker->walk->account);
 }
 
 /* One page of one piece. A page that was never touched is absent, and reads as zeros. */
@@ -105,7 +105,7 @@ static __always_inline bool add_user_stacks(struct scratch *scratch, struct task
     struct walk *walk = &scratch->walk;
     struct sample_record *sample = &scratch->sample.record;
     bpf_probe_read_kernel(&sample->registers, sizeof sample->registers, (void *)bpf_task_pt_regs(task));
-    walk->uid = task->real_cred->uid.val;
+    walk->account = process->account;
     walk->stack_pointer = sample->registers.sp;
     walk->thread_pointer = thread_pointer(task);
     walk->pointer_may_be_stale = THREAD_POINTER_SLACK && task->signal->live.counter == 1;
@@ -116,13 +116,13 @@ static __always_inline bool add_user_stacks(struct scratch *scratch, struct task
 }
 
 /* Counts the sample as taken, and as lost unless it is `complete` and fits the ring. */
-static __always_inline bool send_sample(struct sample_record *sample, struct task_struct *task,
+static __always_inline bool send_sample(struct sample_record *sample, const struct process_state *process,
                                         bool complete) {
     __u64 bytes = sample->kernel_frames * sizeof(__u64) + sample->stack_bytes +
                   sample->python_frames * sizeof(struct python_frame);
     count(taken);
     bytes = sizeof *sample + at_most(bytes, SAMPLE_DATA_BYTES);
-    if (complete && send_share(&sample->header, bytes, false, task->real_cred->uid.val))
+    if (complete && send_share(&sample->header, bytes, false, process->account))
         return true;
     count(lost_to_full_ring);
     return false;

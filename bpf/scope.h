@@ -5,6 +5,9 @@
 
 #define MAX_PID_LEVELS 33
 #define MAX_TREE_DEPTH 256
+/* Subordinate uids, which a user gets by the thousand, lie above this. */
+#define LAST_PLAIN_UID 65535
+#define NO_LOGIN ((__u32)-1)
 
 static __always_inline struct upid *pid_at_level(struct pid *pid, __u64 level) {
     return (void *)pid + bpf_core_field_offset(pid->numbers) + level * bpf_core_type_size(struct upid);
@@ -119,4 +122,31 @@ static __always_inline bool is_restricted(struct task_struct *task) {
     /* Whoever made a user namespace has every capability in it. */
     return capabilities[0] | capabilities[1] &&
            (cred->user_ns->level != 1 || cred->user_ns->owner.val != uid);
+}
+
+static long find_outermost_namespace(__u64 step, struct scratch **argument) {
+    struct survey *survey = &(*argument)->survey;
+    struct user_namespace *namespace = (struct user_namespace *)survey->cursor;
+    (void)step;
+    if (BPF_CORE_READ(namespace, level) <= 1)
+        return LOOP_DONE;
+    survey->cursor = (__u64)BPF_CORE_READ(namespace, parent);
+    return LOOP_ON;
+}
+
+/* Whose shares a task uses, so that taking on more uids gains a user nothing. A user namespace counts as its
+ * maker, or as a user of its own if that is root. A setuid file carries a subordinate uid out of its
+ * namespace, but nothing that a user can do changes their login uid. */
+static __always_inline __u32 account_of(struct scratch *scratch, struct task_struct *task) {
+    __u32 uid = task->real_cred->uid.val;
+    if (task->real_cred->user_ns->level) {
+        scratch->survey.cursor = (__u64)BPF_CORE_READ(task, real_cred, user_ns);
+        bpf_loop(MAX_TREE_DEPTH, find_outermost_namespace, &scratch, 0);
+        struct user_namespace *outermost = (struct user_namespace *)scratch->survey.cursor;
+        uid = BPF_CORE_READ(outermost, owner.val);
+        if (!uid)
+            return BPF_CORE_READ(outermost, ns.inum);
+    }
+    __u32 login = bpf_core_field_exists(task->loginuid) ? task->loginuid.val : NO_LOGIN;
+    return uid > LAST_PLAIN_UID && login && login != NO_LOGIN ? login : uid;
 }

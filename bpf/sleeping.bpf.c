@@ -50,7 +50,7 @@ static __always_inline void sample_thread(struct scratch *scratch, struct task_s
             sample->kernel_frames = sample->stack_bytes = sample->python_frames = 0;
         }
     }
-    if (send_sample(sample, task, complete) && sample->source == FROM_THREAD_LIST)
+    if (send_sample(sample, process, complete) && sample->source == FROM_THREAD_LIST)
         *listed = progress;
 }
 

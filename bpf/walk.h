@@ -28,7 +28,7 @@ struct walk {
     __u32 after_generator, ring_full;
     __u32 pointer_may_be_stale;
     __u64 hash, hashed_bytes;
-    __u32 uid; /* Whose share of the ring it uses. */
+    __u32 account; /* Whose share of the ring it uses. */
     struct {
         __u64 address, hash;
     } files[REMEMBERED_FILES];

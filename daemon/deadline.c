@@ -3,7 +3,8 @@
 
 #include "include/shares.h"
 
-#define MAX_LATE_CALLS 16
+/* Each is another account's, and holds a thread. The unit's TasksMax= leaves room for them. */
+#define MAX_LATE_CALLS 256
 
 struct Deadline {
     GThreadPool *threads;
@@ -15,7 +16,7 @@ typedef struct {
     void (*work)(void *job);
     void *job;
     GDestroyNotify clear;
-    uid_t owner;
+    uint32_t account;
     GAsyncQueue *done;
 } Call;
 
@@ -54,25 +55,26 @@ static void size_pool(Deadline *deadline) {
     (void)g_thread_pool_set_max_threads(deadline->threads, (int)deadline->late->len + 1, NULL);
 }
 
-static bool is_held_up(Deadline *deadline, uid_t owner) {
+static bool is_held_up(Deadline *deadline, uint32_t account) {
     bool held_up = false;
     for (guint i = deadline->late->len; i-- > 0;) {
         Call *call = g_ptr_array_index(deadline->late, i);
         if (g_async_queue_try_pop(call->done)) {
             g_ptr_array_remove_index_fast(deadline->late, i);
             size_pool(deadline);
-        } else if (call->owner == owner) {
+        } else if (call->account == account) {
             held_up = true;
         }
     }
     return held_up || deadline->late->len >= MAX_LATE_CALLS;
 }
 
-bool deadline_run(Deadline *deadline, uid_t owner, void (*work)(void *job), void *job, GDestroyNotify clear) {
-    if (is_held_up(deadline, owner))
+bool deadline_run(Deadline *deadline, uint32_t account, void (*work)(void *job), void *job,
+                  GDestroyNotify clear) {
+    if (is_held_up(deadline, account))
         return false;
     Call *call = g_atomic_rc_box_new(Call);
-    *call = (Call){work, g_atomic_rc_box_acquire(job), clear, owner, g_async_queue_new()};
+    *call = (Call){work, g_atomic_rc_box_acquire(job), clear, account, g_async_queue_new()};
     (void)g_thread_pool_push(deadline->threads, g_atomic_rc_box_acquire(call), NULL);
     if (g_async_queue_timeout_pop(call->done, DEADLINE_US)) {
         release_call(call);
@@ -83,17 +85,17 @@ bool deadline_run(Deadline *deadline, uid_t owner, void (*work)(void *job), void
     return false;
 }
 
-void deadline_charge(Deadline *deadline, uid_t owner, int64_t began_us) {
-    int64_t *paid_until_us = &deadline->paid_until_us[user_slot(owner)];
+void deadline_charge(Deadline *deadline, uint32_t account, int64_t began_us) {
+    int64_t *paid_until_us = &deadline->paid_until_us[user_slot(account)];
     *paid_until_us = MAX(*paid_until_us, began_us) + 2 * (g_get_monotonic_time() - began_us);
 }
 
-bool deadline_run_rationed(Deadline *deadline, uid_t owner, void (*work)(void *job), void *job,
+bool deadline_run_rationed(Deadline *deadline, uint32_t account, void (*work)(void *job), void *job,
                            GDestroyNotify clear) {
     int64_t began_us = g_get_monotonic_time();
-    if (deadline->paid_until_us[user_slot(owner)] > began_us + 2 * DEADLINE_US)
+    if (deadline->paid_until_us[user_slot(account)] > began_us + 2 * DEADLINE_US)
         return false;
-    bool in_time = deadline_run(deadline, owner, work, job, clear);
-    deadline_charge(deadline, owner, began_us);
+    bool in_time = deadline_run(deadline, account, work, job, clear);
+    deadline_charge(deadline, account, began_us);
     return in_time;
 }

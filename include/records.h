@@ -81,6 +81,7 @@ struct process_record {
     __u64 cgroup;
     __u64 unwalked_ns; /* CPU time of the tick that found the unjudged files. */
     __u32 uid, gid;
+    __u32 account; /* Whose shares it uses. */
     __u32 restricted;
     __u32 forked_from; /* The parent, if this process still runs the parent's program. */
     __u32 recordings;
@@ -203,6 +204,7 @@ struct process_state {
     __u32 main_count;
     struct residency residency;
     __u32 pid_level;
+    __u32 account, first_account; /* The second pays for this entry. */
     __u16 recordings;
     __u8 unmapped; /* Code was unmapped since the last survey. */
     __u8 torn_surveys;

@@ -21,14 +21,15 @@ struct shares {
     struct share processes[PROCESS_SHARES], users[USER_SHARES];
 };
 
+/* An account stands for a user and all the uids that they can take on: see account_of in bpf/scope.h. */
 struct taker {
-    __u32 process, uid;
+    __u32 process, account;
 };
 
 #define SHARES_INLINE static inline __attribute__((always_inline))
 
-SHARES_INLINE __u64 user_slot(__u32 uid) {
-    return mix(0, uid) % USER_SHARES;
+SHARES_INLINE __u64 user_slot(__u32 account) {
+    return mix(0, account) % USER_SHARES;
 }
 
 SHARES_INLINE struct share *share_in_round(struct share *share, __u32 round) {
@@ -42,7 +43,7 @@ SHARES_INLINE struct share *share_of_process(struct shares *shares, struct taker
 }
 
 SHARES_INLINE struct share *share_of_user(struct shares *shares, struct taker taker) {
-    return share_in_round(&shares->users[user_slot(taker.uid)], shares->round);
+    return share_in_round(&shares->users[user_slot(taker.account)], shares->round);
 }
 
 SHARES_INLINE int shares_allow(struct shares *shares, struct taker taker, __s64 free) {

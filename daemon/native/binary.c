@@ -116,8 +116,9 @@ size_t binary_rest(Binary *binary, bool forget) {
     return binary->source ? source_rest(binary->source, forget) : 0;
 }
 
-void binary_set_owner(Binary *binary, uid_t owner, Deadline *deadline) {
+void binary_set_owner(Binary *binary, uid_t owner, uint32_t account, Deadline *deadline) {
     binary->origin.owner = owner;
+    binary->origin.account = account;
     binary->origin.deadline = deadline;
 }
 

@@ -21,7 +21,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Binary, binary_free)
 
 /* Debug files are then sought within the deadline, and used only if they are the owner's or anyone may read
  * them. */
-void binary_set_owner(Binary *binary, uid_t owner, Deadline *deadline);
+void binary_set_owner(Binary *binary, uid_t owner, uint32_t account, Deadline *deadline);
 
 /* The mapped file, or NULL. It belongs to the binary. */
 Elf *binary_elf(Binary *binary);

@@ -88,7 +88,7 @@ static ElfFile *find(const Origin *origin, Lookup *paths, Bytes build_id, uint32
     if (!origin->deadline)
         run_lookup(lookup);
     bool in_time = !origin->deadline ||
-                   deadline_run_rationed(origin->deadline, origin->owner, run_lookup, lookup, clear_lookup);
+                   deadline_run_rationed(origin->deadline, origin->account, run_lookup, lookup, clear_lookup);
     ElfFile *file = NULL;
     for (size_t i = 0; in_time && !file && i < lookup->found_count; i++) {
         file = elf_file_new(lookup->found[i]);

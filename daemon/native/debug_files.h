@@ -11,6 +11,7 @@ typedef struct {
     uid_t owner;
     uid_t author; /* Owns the binary. Only they and root may say what is in it: all its users share the names.
                    */
+    uint32_t account;   /* Pays for the search. */
     Deadline *deadline; /* Guards against file systems that hang. May be NULL. */
 } Origin;
 

@@ -97,7 +97,7 @@ static void judge(File *file) {
 }
 
 static struct taker taker_of(const struct process_record *process) {
-    return (struct taker){process->header.process, process->uid};
+    return (struct taker){process->header.process, process->account};
 }
 
 static void count_as_open(Files *files, const File *file) {
@@ -127,13 +127,13 @@ static void open_file(Files *files, File *file, const struct process_record *pro
             : OPEN_FAILED;
     if (outcome == OPEN_DONE) {
         file->binary = binary_new(descriptor, path, (pid_t)process->key.pid);
-        binary_set_owner(file->binary, process->uid, files->deadline);
+        binary_set_owner(file->binary, process->uid, process->account, files->deadline);
         file->opener = taker_of(process);
         file->copied_bytes = copied_bytes;
         count_as_open(files, file);
         int64_t began_us = g_get_monotonic_time();
         judge(file);
-        deadline_charge(files->deadline, process->uid, began_us);
+        deadline_charge(files->deadline, process->account, began_us);
     } else {
         file->misses = outcome == OPEN_FAILED ? MAX_MISSES : file->misses + 1;
     }

@@ -64,7 +64,7 @@ static char *find_script(Naming *naming, const Process *process, const struct pr
     NameReading *reading = g_atomic_rc_box_new0(NameReading);
     reading->pid = process->info.key.pid;
     char *script = NULL;
-    if (deadline_run_rationed(naming->deadline, record->uid, read_name, reading, clear_name_reading) &&
+    if (deadline_run_rationed(naming->deadline, record->account, read_name, reading, clear_name_reading) &&
         is_still_there(naming, process))
         script = g_steal_pointer(&reading->name);
     g_atomic_rc_box_release_full(reading, clear_name_reading);

@@ -109,7 +109,7 @@ OpenOutcome open_mapped(Sampler *sampler, Deadline *deadline, const struct proce
                          .file = -1};
     /* One user's delay must not condemn a file that others map too, so lateness is a miss. */
     OpenOutcome outcome = OPEN_MISSED;
-    if (deadline_run_rationed(deadline, process->uid, run_opening, opening, clear_opening))
+    if (deadline_run_rationed(deadline, process->account, run_opening, opening, clear_opening))
         outcome = opening->outcome;
     if (outcome == OPEN_DONE) {
         *descriptor = g_steal_fd(&opening->file);

@@ -66,6 +66,7 @@ void process_update_facts(Process *process, const struct process_record *record)
     info->restricted |= record->restricted || record->uid != info->uid || record->gid != info->gid;
     info->uid = record->uid;
     info->gid = record->gid;
+    process->account = record->account;
     process->recordings = record->recordings;
 }
 

@@ -8,7 +8,8 @@
 
 typedef struct {
     ProcessInfo info;
-    uint32_t id; /* The kernel side's key. */
+    uint32_t id;      /* The kernel side's key. */
+    uint32_t account; /* Whose shares it uses. */
     uint32_t recordings;
     uint64_t cgroup;
     bool is_wanted;       /* By the settings' patterns. */

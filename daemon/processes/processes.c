@@ -196,8 +196,8 @@ void processes_take_code(Processes *processes, const struct code_record *record,
     Process *process = processes_by_id(processes, record->header.process);
     if (!process || bytes < sizeof *record)
         return;
-    CodeOwner owner = {&process->python->interpreter.layout, process->info.key.pid, process->info.uid};
-    struct taker taker = {process->id, process->info.uid};
+    CodeOwner owner = {&process->python->interpreter.layout, process->info.key.pid, process->account};
+    struct taker taker = {process->id, process->account};
     int64_t used_bytes = (int64_t)code_pool_bytes(processes->code);
     bool has_room = shares_allow(&processes->code_shares, taker, CODE_LIMIT_BYTES - used_bytes);
     Code *code = has_room ? code_from_record(processes->code, &owner, record, bytes) : NULL;

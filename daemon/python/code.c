@@ -192,7 +192,7 @@ Code *code_from_record(CodePool *pool, const CodeOwner *owner, const struct code
     if (owner->pid && !(parts[CODE_NAME].data && parts[CODE_FILE].data && parts[CODE_LINE_TABLE].data)) {
         fetch = g_atomic_rc_box_new(Fetch);
         *fetch = (Fetch){*owner->layout, owner->pid, record->address, record->object, {0}, {0}, false};
-        if (deadline_run_rationed(pool->deadline, owner->uid, fetch_parts, fetch, clear_fetch) &&
+        if (deadline_run_rationed(pool->deadline, owner->account, fetch_parts, fetch, clear_fetch) &&
             fetch->same_object)
             fill_in_parts(fetch, parts);
     }

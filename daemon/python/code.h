@@ -22,7 +22,7 @@ size_t code_pool_bytes(const CodePool *pool);
 typedef struct {
     const struct python_layout *layout;
     pid_t pid;
-    uid_t uid;
+    uint32_t account;
 } CodeOwner;
 
 /* A new reference; NULL if the record is malformed or its names cannot be had. */

@@ -66,14 +66,14 @@ static const Recorder DUMP_RECORDER = {.wants_timer = true,
                                        .flush = start_over,
                                        .stop = stop};
 
-static bool gather(Recording *recording, pid_t pid, uid_t owner, GError **error) {
+static bool gather(Recording *recording, pid_t pid, uint32_t account, GError **error) {
     Dump *dump = recording->state;
     gint64 give_up_us = g_get_monotonic_time() + MAX_WAIT_US;
     dump->listing = boot_time_ns();
     sampler_controls(recording->workshop->sampler)->skips_sleepers = false;
     recording->is_listing = true;
     for (;; g_usleep(ROUND_US)) {
-        if (!sampler_list_threads(recording->workshop->sampler, pid, owner, dump->listing))
+        if (!sampler_list_threads(recording->workshop->sampler, pid, account, dump->listing))
             return fail(error, ERROR_FAILED, "the memory of process %d does not answer", pid);
         if (dump->process_ended || !g_tree_nnodes(dump->threads))
             return fail(error, ERROR_NOT_FOUND, "process %d ended while it was being read", pid);
@@ -102,7 +102,7 @@ bool dump_threads(Recordings *recordings, pid_t pid, const SampleSink *sink, GEr
     if (!recording)
         return false;
     const Process *process = processes_by_pid(recording->workshop->processes, pid);
-    bool gathered = gather(recording, pid, process ? process->info.uid : 0, error);
+    bool gathered = gather(recording, pid, process ? process->account : 0, error);
     if (gathered)
         emit_threads(recording);
     /* Gathering takes in records, which may have ended the process. */

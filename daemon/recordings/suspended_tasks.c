@@ -50,7 +50,7 @@ static void read_batch(void *reader) {
 }
 
 static bool run_job(const Listing *listing, void (*job)(void *reader)) {
-    return deadline_run(listing->recording->workshop->deadline, listing->process->info.uid, job,
+    return deadline_run(listing->recording->workshop->deadline, listing->process->account, job,
                         listing->reader, clear_reader);
 }
 
@@ -62,7 +62,7 @@ static bool is_within_limits(const Listing *listing) {
 
 static Code *find_code(Listing *listing, uint64_t address) {
     const Process *process = listing->process;
-    CodeOwner owner = {&process->python->interpreter.layout, process->info.key.pid, process->info.uid};
+    CodeOwner owner = {&process->python->interpreter.layout, process->info.key.pid, process->account};
     const struct object_copy *object = g_hash_table_lookup(listing->reader->codes, GSIZE_TO_POINTER(address));
     gpointer key = GSIZE_TO_POINTER(code_fields_hash(owner.layout, object)), code = NULL;
     if (!g_hash_table_lookup_extended(listing->codes, key, NULL, &code) && is_within_limits(listing)) {

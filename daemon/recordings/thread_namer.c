@@ -104,7 +104,7 @@ static void read_names(const ThreadNamer *namer, const Process *process, Roster 
     heap_init(&reading->heap, process->info.key.pid, process->python, process->bias);
     g_clear_pointer(&roster->names, g_hash_table_unref);
     roster->began_ns = boot_time_ns();
-    if (deadline_run(namer->deadline, process->info.uid, read_in_job, reading, clear_reading))
+    if (deadline_run(namer->deadline, process->account, read_in_job, reading, clear_reading))
         roster->names = g_steal_pointer(&reading->names);
     roster->ended_ns = boot_time_ns();
     roster->interval_ns = MIN(4 * roster->interval_ns, LAST_INTERVAL_NS);

@@ -169,7 +169,7 @@ static uint64_t list_threads(Recording *recording, bool is_roll_call) {
     for (guint i = 0; i < pids->len; i++) {
         const Process *process = processes_by_pid(workshop->processes, g_array_index(pids, pid_t, i));
         if (process)
-            (void)sampler_list_threads(workshop->sampler, process->info.key.pid, process->info.uid,
+            (void)sampler_list_threads(workshop->sampler, process->info.key.pid, process->account,
                                        ((const Wall *)recording->state)->listing);
     }
     recording->is_listing = false;

@@ -200,13 +200,13 @@ static void advance_thread_list(void *job) {
     list->paused = advance_iterator(list->iterator);
 }
 
-bool sampler_list_threads(Sampler *sampler, pid_t pid, uid_t owner, uint64_t listing) {
+bool sampler_list_threads(Sampler *sampler, pid_t pid, uint32_t account, uint64_t listing) {
     sampler_controls(sampler)->listing = listing;
     ThreadList *list = g_atomic_rc_box_new0(ThreadList);
     list->iterator = open_iterator(sampler->bpf->progs.list_thread, pid);
     bool in_time;
     do {
-        in_time = deadline_run(sampler->deadline, owner, advance_thread_list, list, clear_thread_list);
+        in_time = deadline_run(sampler->deadline, account, advance_thread_list, list, clear_thread_list);
         sampler_drain(sampler);
     } while (in_time && list->paused);
     g_atomic_rc_box_release_full(list, clear_thread_list);

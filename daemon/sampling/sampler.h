@@ -28,7 +28,7 @@ void sampler_drain(Sampler *sampler);
 void sampler_scan(Sampler *sampler, pid_t pid);
 /* Samples each thread of a process, and drains. With the `listing` of an earlier call, threads that have not
  * run since come without stacks. False if the process's memory hangs. */
-bool sampler_list_threads(Sampler *sampler, pid_t pid, uid_t owner, uint64_t listing);
+bool sampler_list_threads(Sampler *sampler, pid_t pid, uint32_t account, uint64_t listing);
 /* Needed while there are Python processes; otherwise it would cost each mmap on the host for nothing. */
 bool sampler_watch_mappings(Sampler *sampler, bool on, GError **error);
 bool sampler_watch_memory(Sampler *sampler, bool on, GError **error);

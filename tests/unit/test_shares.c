@@ -30,9 +30,9 @@ static void wait_us(void *job) {
     g_usleep(*(gulong *)job);
 }
 
-static bool run_for(Deadline *deadline, uid_t owner, gulong time_us) {
+static bool run_for(Deadline *deadline, uint32_t account, gulong time_us) {
     gulong *job = g_atomic_rc_box_dup(sizeof time_us, &time_us);
-    bool has_run = deadline_run_rationed(deadline, owner, wait_us, job, NULL);
+    bool has_run = deadline_run_rationed(deadline, account, wait_us, job, NULL);
     g_atomic_rc_box_release(job);
     return has_run;
 }
