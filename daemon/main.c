@@ -2,6 +2,7 @@
 #include "daemon/history/history.h"
 #include "daemon/profiler.h"
 #include "daemon/server/server.h"
+#include "daemon/stand_in.h"
 #include "include/prerequisites.h"
 #include "include/text.h"
 
@@ -114,11 +115,11 @@ static bool inherit_listener(int *listener, GError **error) {
            fail(error, ERROR_FAILED, "the socket unit must have one ListenStream=, and it must be a path");
 }
 
-static bool serve(char **command_line, Settings *settings, GError **error) {
+static bool serve(char **command_line, Settings *settings, pid_t *stand_in, GError **error) {
     int listener = -1;
-    if (!host_check(error) || !inherit_listener(&listener, error))
-        return false;
     prepare_process();
+    if (!host_check(error) || !inherit_listener(&listener, error) || !stand_in_start(stand_in, error))
+        return false;
 
     /* These are freed last to first, so the profiler's last samples reach history before it closes. */
     Daemon daemon = {.command_line = command_line, .settings = settings};
@@ -144,12 +145,12 @@ static bool serve(char **command_line, Settings *settings, GError **error) {
     return result >= 0 || fail(error, ERROR_FAILED, "the event loop failed: %s", g_strerror(-result));
 }
 
-static bool run(char **command_line, GError **error) {
+static bool run(char **command_line, pid_t *stand_in, GError **error) {
     g_autoptr(Settings) settings = settings_load(command_line, error);
     if (!settings)
         return false;
     if (!settings->show_version && !settings->check_only)
-        return serve(command_line, settings, error);
+        return serve(command_line, settings, stand_in, error);
     g_autofree char *description = settings_describe(settings);
     fputs(settings->show_version ? "smolderd " SMOLDER_VERSION "\n" : description, stdout);
     return true;
@@ -160,8 +161,12 @@ int main(G_GNUC_UNUSED int argc, char **argv) {
     g_set_prgname("smolderd");
     g_log_set_default_handler(write_log, NULL);
     g_autoptr(GError) error = NULL;
-    if (run(argv, &error))
-        return EXIT_SUCCESS;
-    write_log(NULL, G_LOG_LEVEL_CRITICAL, error->message, NULL);
-    return g_error_matches(error, SMOLDER_ERROR, ERROR_USAGE) ? EXIT_USAGE : EXIT_FAILURE;
+    pid_t stand_in = 0;
+    int status = EXIT_SUCCESS;
+    if (!run(argv, &stand_in, &error)) {
+        write_log(NULL, G_LOG_LEVEL_CRITICAL, error->message, NULL);
+        status = g_error_matches(error, SMOLDER_ERROR, ERROR_USAGE) ? EXIT_USAGE : EXIT_FAILURE;
+    }
+    stand_in_dismiss(stand_in, status);
+    return status;
 }

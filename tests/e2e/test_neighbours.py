@@ -1,27 +1,31 @@
 """Awkward programs neither stall the daemon, nor grow it, nor cost another process its names or samples."""
 
 import contextlib
+import functools
 import os
 import select
 import shutil
 import signal
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 from conftest import require
 from harness import WORKLOADS, wait_until
 
-AWKWARD, NEIGHBOUR = 61001, 61002
+AWKWARD, NEIGHBOUR, SUBORDINATE = 61001, 61002, 610_000_000
+MAX_PROCESSES = 16384
 PYTHON = "/usr/bin/python3"
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
 MEMORY_CAP_BYTES = 256 << 20
 
 
-def start(daemon, scene, *arguments, user=AWKWARD, python=PYTHON):
+def start(daemon, scene, *arguments, user=AWKWARD, python=PYTHON, wrapper=(), **options):
     script = daemon.directory / "awkward.py"
     if not script.exists():
         shutil.copy(WORKLOADS / "neighbours" / script.name, script)
-    return daemon.start(python, script, scene, *arguments, user=user, **PIPES)
+    return daemon.start(*wrapper, python, script, scene, *arguments, user=user, **PIPES, **options)
 
 
 def samples(daemon):
@@ -129,30 +133,82 @@ def test_a_bent_chain_of_frames_is_marked(daemon, target):
     assert_sound(daemon)
 
 
-def test_a_file_system_that_hangs(daemon):
-    require(os.path.exists("/dev/fuse"), "this kernel has no FUSE")
-    neighbour, mount = Neighbour(daemon), daemon.directory / "mount"
-    mount.mkdir()
-    server = WORKLOADS / "neighbours" / "hanging_fs.py"
-    with subprocess.Popen(
-        ["unshare", "--mount", PYTHON, server, mount, str(AWKWARD)], text=True, **PIPES
-    ) as files:
-        try:
-            assert files.stdout.readline() == "mounted\n"
-            inside = ["nsenter", f"--mount=/proc/{files.pid}/ns/mnt", f"-S{AWKWARD}", f"-G{AWKWARD}"]
-            awkward = daemon.start(
-                *inside, PYTHON, daemon.directory / "awkward.py", "hanging_file", mount / "a.so", **PIPES
-            )
-            assert awkward.stdout.readline() == "holding\n"
-            daemon.smolder("ps")
-            assert files.stdout.readline() == "hanging\n"
-            neighbour.work()
-            neighbour.assert_whole()
-            assert daemon.json("dump", neighbour.process.pid)
-            assert any("hanging_file" in frame for stack in daemon.stacks(awkward.pid) for frame in stack)
-        finally:
-            files.kill()
+def test_idle_processes_leave_room_in_the_table(daemon):
+    """They are one user's under three uids: their own, one in their namespace, and one under their login."""
+    in_namespace = start(daemon, "sleepers_in_namespace", 100)
+    require(in_namespace.stdout.readline() == "unshared\n", "users may not make namespaces here")
+    Path(f"/proc/{in_namespace.pid}/uid_map").write_text(f"0 {SUBORDINATE} 2")
+    print(file=in_namespace.stdin, flush=True)
+    crowds = [in_namespace, start(daemon, "sleepers", MAX_PROCESSES)]
+    if Path("/proc/self/loginuid").exists():
+        log_in = functools.partial(Path("/proc/self/loginuid").write_text, str(AWKWARD))
+        crowds.append(start(daemon, "sleepers", 100, user=SUBORDINATE, preexec_fn=log_in))
+    assert all(crowd.stdout.readline() == "holding\n" for crowd in crowds)
+    neighbour = Neighbour(daemon)
+    neighbour.work()
+    neighbour.assert_whole()
+    assert daemon.ask(request="status")["processes"]["live"] == pytest.approx(MAX_PROCESSES * 7 / 8, abs=3)
+    assert samples(daemon)["lost"]["too_many_processes"] > 0
     assert_sound(daemon)
+    returning = Neighbour(daemon, AWKWARD)
+    returning.work()
+    returning.assert_whole()
+
+
+class HangingFiles:
+    def __init__(self, server, mount):
+        self.server, self.mount = server, mount
+        self.inside = ["nsenter", f"--mount=/proc/{server.pid}/ns/mnt", f"-S{AWKWARD}", f"-G{AWKWARD}"]
+
+    def hang(self, daemon, mebibytes):
+        """Has a program map a file of that size. Returns the program if the daemon now hangs on the file."""
+        file = self.mount / f"{mebibytes}.so"
+        awkward = start(daemon, "hanging_file", file, user=None, wrapper=self.inside)
+        assert awkward.stdout.readline() == "holding\n"
+        daemon.smolder("ps")
+        return has_output(self.server) and self.server.stdout.readline() == "hanging\n" and awkward
+
+
+@pytest.fixture
+def files(live):
+    require(os.path.exists("/dev/fuse"), "this kernel has no FUSE")
+    command = ["unshare", "--mount", PYTHON, WORKLOADS / "neighbours" / "hanging_fs.py"]
+    with (
+        tempfile.TemporaryDirectory() as mount,
+        subprocess.Popen([*command, mount, str(AWKWARD)], text=True, **PIPES) as server,
+    ):
+        try:
+            assert server.stdout.readline() == "mounted\n"
+            yield HangingFiles(server, Path(mount))
+        finally:
+            server.kill()
+
+
+def test_a_file_system_that_hangs(daemon, files):
+    neighbour, awkward = Neighbour(daemon), files.hang(daemon, 2)
+    neighbour.work()
+    neighbour.assert_whole()
+    assert daemon.json("dump", neighbour.process.pid)
+    assert any("hanging_file" in frame for stack in daemon.stacks(awkward.pid) for frame in stack)
+    files.server.kill()
+    assert_sound(daemon)
+
+
+def test_copies_from_fuse_stay_under_256_mib(daemon, files):
+    assert [bool(files.hang(daemon, mebibytes)) for mebibytes in (1, 255, 254)] == [False, False, True]
+
+
+def test_the_service_restarts_while_a_read_hangs(start_daemon, files, monkeypatch, tmp_path):
+    monkeypatch.setenv("NOTIFY_SOCKET", str(tmp_path / "absent"))
+    daemon = start_daemon("--frequency", 999)
+    neighbour = Neighbour(daemon)
+    assert files.hang(daemon, 2)
+    neighbour.work()
+    daemon.stop()
+    assert "leaving a thread behind" in daemon.log.read_text()
+    daemon.launch()
+    neighbour.work()
+    neighbour.assert_whole()
 
 
 @contextlib.contextmanager

@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 from conftest import require
@@ -63,7 +65,11 @@ def test_a_failed_reload_keeps_the_old_settings(start_daemon, tmp_path):
     assert reload("frequency = 40\nretention = soon\n", f"{config}:2: retention: 'soon'") == (30, 5)
 
 
-def test_notify_watchdog_and_socket_activation(live, tmp_path):
+@pytest.mark.parametrize(
+    ("victim", "number", "exit_status"),
+    [("main", signal.SIGTERM, 0), ("main", signal.SIGABRT, -signal.SIGABRT), ("daemon", signal.SIGKILL, 1)],
+)
+def test_notify_watchdog_socket_activation_and_the_end(live, tmp_path, victim, number, exit_status):
     with (
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager,
         socket.socket(socket.AF_UNIX) as listener,
@@ -72,7 +78,7 @@ def test_notify_watchdog_and_socket_activation(live, tmp_path):
         manager.settimeout(60)
         listener.bind(str(tmp_path / "activated"))
         listener.listen()
-        script = 'LISTEN_PID=$$ exec "$0" --in-memory --descendants-of $$ --socket "$1" 3<&0'
+        script = 'LISTEN_PID=$$ WATCHDOG_PID=$$ exec "$0" --in-memory --descendants-of $$ --socket "$1" 3<&0'
         variables = {"NOTIFY_SOCKET": str(tmp_path / "notify"), "LISTEN_FDS": "1", "WATCHDOG_USEC": "400000"}
         command = ["sh", "-c", script, BUILD / "smolderd", tmp_path / "unused"]
         with subprocess.Popen(command, env=variables, stdin=listener) as daemon:
@@ -81,10 +87,15 @@ def test_notify_watchdog_and_socket_activation(live, tmp_path):
                     while message not in manager.recv(4096):
                         pass
                 status = smolder("status", "--json", "--socket", tmp_path / "activated").stdout
-                assert json.loads(status)["pid"] == daemon.pid
+                child = json.loads(status)["pid"]
+                assert Path(f"/proc/{daemon.pid}/task/{daemon.pid}/children").read_text() == f"{child} "
+                ended = os.pidfd_open(child)
+                os.kill(child if victim == "daemon" else daemon.pid, number)
+                assert daemon.wait(60) == exit_status
+                assert select.select([ended], [], [], 60)[0]
+                os.close(ended)
             finally:
-                daemon.terminate()
-        assert daemon.returncode == 0
+                daemon.kill()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["activated", "notify"]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 CACHE = Path(os.environ.get("SMOLDER_VM_CACHE", "~/.cache/smolder-vm")).expanduser()
 KERNEL_PACKAGES = {"6.1": "linux-image-{}", "6.12": "linux-image-6.12-{}"}
-MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay", "virtio_blk", "crc32c_generic", "ext4"]
+MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay", "virtio_blk", "crc32c_generic", "ext4", "fuse"]
 
 
 def output(*command, **options):
@@ -30,6 +30,10 @@ def cached(name, fill):
                 fill(Path(scratch) / name)
                 (Path(scratch) / name).rename(CACHE / name)
     return CACHE / name
+
+
+def digest_of(names):
+    return hashlib.sha256(" ".join(sorted(names)).encode()).hexdigest()[:8]
 
 
 def sources():
@@ -84,7 +88,7 @@ def kernel(version, architecture):
             if module.endswith(".xz"):
                 output("unxz", copy)
 
-    return cached(f"linux-{version}-{architecture}", fill)
+    return cached(f"linux-{version}-{architecture}-{digest_of(MODULES)}", fill)
 
 
 def root(architecture, variant, packages):
@@ -108,5 +112,4 @@ def root(architecture, variant, packages):
                 link.unlink()
                 link.symlink_to(destination)
 
-    digest = hashlib.sha256(" ".join(sorted(packages)).encode()).hexdigest()[:8]
-    return cached(f"root-{architecture}-{variant}-{digest}", fill)
+    return cached(f"root-{architecture}-{variant}-{digest_of(packages)}", fill)

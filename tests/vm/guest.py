@@ -23,7 +23,7 @@ MACHINES = {
 }
 # KVM is left alone: nested, it can hang with no error.
 COMMON_OPTIONS = (
-    "-accel tcg,thread=multi -smp 2 -m 2G -nodefaults -nic none -display none -serial stdio -no-reboot"
+    "-accel tcg,thread=multi -smp 2 -m 6G -nodefaults -nic none -display none -serial stdio -no-reboot"
 )
 PASSED_VARIABLES = ("CI", "HOME", "SMOLDER_", "PYTHON", "G_MESSAGES_DEBUG")
 

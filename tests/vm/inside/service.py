@@ -4,6 +4,7 @@ import contextlib
 import http.server
 import json
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -13,7 +14,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[2]))
 
 from expected import PYTHON, WORKLOAD, check_stacks
-from harness import parse_folded, wait_until
+from harness import WORKLOADS, parse_folded, wait_until
 
 PACKAGE = sys.argv[2]
 CONFIG = Path("/etc/smolder/smolderd.conf")
@@ -104,6 +105,25 @@ def check_reload():
     CONFIG.write_text("retention = 3d\n")
 
 
+def check_restart_while_a_read_hangs():
+    scenes = shutil.copytree(WORKLOADS / "neighbours", "/run/neighbours")
+    uid = shell("id -u user").strip()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    server = subprocess.Popen([PYTHON, f"{scenes}/hanging_fs.py", "/mnt", uid], **pipes)
+    assert server.stdout.readline() == "mounted\n"
+    command = [PYTHON, f"{scenes}/awkward.py", "hanging_file", "/mnt/2.so"]
+    awkward = subprocess.Popen(command, user="user", **pipes)
+    assert awkward.stdout.readline() == "holding\n"
+    for action in ("restart", "stop"):
+        assert server.stdout.readline() == "hanging\n"
+        shell(f"timeout 60 systemctl {action} smolder.service")
+        assert shell("systemctl show -p Result smolder") == "Result=success\n"
+    assert "hanging_file" in shell(f"{EXPORT} {awkward.pid}")
+    server.kill()
+    awkward.kill()
+    shell("umount --lazy /mnt")
+
+
 def check_narrow_capabilities():
     narrow = "CAP_BPF CAP_PERFMON CAP_CHECKPOINT_RESTORE CAP_SYS_PTRACE CAP_DAC_READ_SEARCH"
     drop_in = Path("/run/systemd/system/smolder.service.d/narrow.conf")
@@ -121,6 +141,7 @@ def first_boot():
     check_users()
     check_fleet_units()
     check_reload()
+    check_restart_while_a_read_hangs()
     check_narrow_capabilities()
     BEFORE_REBOOT.write_text(shell(f"{EXPORT} --service narrow"))
 

@@ -11,6 +11,7 @@ import tempfile
 import time
 
 SHT_DYNSYM = 11
+CLONE_VM, CLONE_FILES, CLONE_NEWUSER = 0x100, 0x400, 0x10000000
 EXECUTABLE = {"flags": mmap.MAP_PRIVATE, "prot": mmap.PROT_READ | mmap.PROT_EXEC}
 
 
@@ -77,6 +78,23 @@ def crowd():
     hold()
     for _ in range(300):
         os.wait()
+
+
+def sleepers(count):
+    """Processes that share this one's memory, and so cost little."""
+    libc = ctypes.CDLL(None)
+    stacks = [ctypes.create_string_buffer(1024) for _ in range(int(count))]
+    for stack in stacks:
+        assert libc.clone(libc.pause, ctypes.byref(stack, 1008), CLONE_VM | CLONE_FILES, None) > 0
+    hold()
+
+
+def sleepers_in_namespace(count):
+    """Waits for a line, by when the new user namespace must have uids."""
+    print(ctypes.CDLL(None).unshare(CLONE_NEWUSER) or "unshared", flush=True)
+    sys.stdin.readline()
+    os.setuid(1)
+    sleepers(count)
 
 
 def forks():
