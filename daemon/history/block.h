@@ -86,6 +86,10 @@ static inline BlockWindow *block_window(const Block *block, size_t index) {
     return &g_array_index(block->windows, BlockWindow, index);
 }
 
+static inline BlockWindow *block_last_window(const Block *block) {
+    return block_window(block, block->windows->len - 1);
+}
+
 static inline BlockContext *block_context(const Block *block, size_t index) {
     return &g_array_index(block->contexts, BlockContext, index);
 }

@@ -106,7 +106,7 @@ static uint32_t *map_windows(Block *sum, const Block *block, const BlockFilter *
     uint32_t *map = g_new(uint32_t, block->windows->len);
     for (size_t i = 0; i < block->windows->len; i++) {
         BlockWindow window = {.id = filter_window(filter, block_window(block, i)->id)};
-        if (window.id && (!sum->windows->len || block_window(sum, sum->windows->len - 1)->id < window.id))
+        if (window.id && (!sum->windows->len || block_last_window(sum)->id < window.id))
             g_array_append_val(sum->windows, window);
         map[i] = window.id ? sum->windows->len - 1 : LEFT_OUT;
     }

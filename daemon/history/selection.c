@@ -1,7 +1,7 @@
 /* Works out what a query is about, and hands out its blocks. */
 #include "daemon/history/selection.h"
 
-#include "daemon/history/store.h"
+#include "daemon/history/summary.h"
 #include "include/errors.h"
 
 /* Runs closer than this are one: a restart loses next to nothing. */
@@ -441,12 +441,14 @@ static Block *load_block(Selection *selection, int64_t id, BlockLoad load) {
 
 Block *selection_next_block(Selection *selection, BlockLoad load) {
     int64_t origin = selection_origin(selection)->origin;
+    int64_t through = MIN(last_id(selection), selection->last_stored);
     for (;;) {
-        BlockPlace place =
-            store_find_block(selection->database, origin, MAX(selection->after, first_previous(selection)),
-                             MIN(last_id(selection), selection->last_stored));
+        BlockPlace place = store_find_block(selection->database, origin,
+                                            MAX(selection->after, first_previous(selection)), through);
         if (!place.id)
             break;
+        if (load == LOAD_STACKS)
+            place = summary_find(selection->database, origin, place, &selection->filter, through);
         selection->after = place.last_window;
         Block *block = load_block(selection, place.id, load);
         if (block)

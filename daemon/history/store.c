@@ -161,8 +161,8 @@ void store_write_block(Database *database, int64_t origin, const Block *block, i
     }
     sqlite3_stmt *insert =
         database_query(database, "INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                       origin, block_window(block, 0)->id, block_window(block, block->windows->len - 1)->id,
-                       level, clock_us, (int64_t)block_bytes(block), charged_bytes);
+                       origin, block_window(block, 0)->id, block_last_window(block)->id, level, clock_us,
+                       (int64_t)block_bytes(block), charged_bytes);
     for (BlockColumn column = 0; insert && column < COLUMN_COUNT; column++)
         sqlite3_bind_blob64(insert, 8 + (int)column, g_bytes_get_data(columns[column], NULL),
                             g_bytes_get_size(columns[column]), SQLITE_STATIC);
@@ -225,12 +225,13 @@ void store_read_windows(Database *database, sqlite3_stmt *query, GArray *windows
 
 BlockPlace store_find_block(Database *database, int64_t origin, int64_t after, int64_t through) {
     sqlite3_stmt *query = database_query(database,
-                                         "SELECT id, last_window, first_window FROM blocks"
+                                         "SELECT id, first_window, last_window FROM blocks"
                                          " WHERE origin = ? AND last_window > ? ORDER BY last_window LIMIT 1",
                                          origin, after);
-    if (after >= through || !database_row(database, query) || sqlite3_column_int64(query, 2) > through)
+    if (after >= through || !database_row(database, query) || sqlite3_column_int64(query, 1) > through)
         return (BlockPlace){0};
-    return (BlockPlace){sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1)};
+    return (BlockPlace){sqlite3_column_int64(query, 0), sqlite3_column_int64(query, 1),
+                        sqlite3_column_int64(query, 2)};
 }
 
 bool store_load_column(Database *database, int64_t block_id, Block *block, BlockColumn column) {
@@ -245,6 +246,14 @@ bool store_load_column(Database *database, int64_t block_id, Block *block, Block
         database_set_damaged(database, "a block");
     sqlite3_reset(query);
     return !database->problem;
+}
+
+Block *store_load_block(Database *database, int64_t block_id) {
+    g_autoptr(Block) block = block_new(0);
+    for (BlockColumn column = 0; column < COLUMN_COUNT; column++)
+        if (column != COLUMN_TOTALS && !store_load_column(database, block_id, block, column))
+            return NULL;
+    return g_steal_pointer(&block);
 }
 
 bool store_read_function(Database *database, int64_t id, Function *function) {

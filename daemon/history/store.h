@@ -33,12 +33,14 @@ int64_t store_used_bytes(Database *database);
 void store_read_windows(Database *database, sqlite3_stmt *query, GArray *windows);
 
 typedef struct {
-    int64_t id, last_window;
+    int64_t id, first_window, last_window;
 } BlockPlace;
 
 /* The origin's first block with a window in (after, through]; its id is 0 if there is none. */
 BlockPlace store_find_block(Database *database, int64_t origin, int64_t after, int64_t through);
 bool store_load_column(Database *database, int64_t block_id, Block *block, BlockColumn column);
+/* With what a Merger needs under any filter; NULL on an error. */
+Block *store_load_block(Database *database, int64_t block_id);
 
 /* Strings are valid until the next call. */
 bool store_read_function(Database *database, int64_t id, Function *function);

@@ -2,7 +2,7 @@
 #include "daemon/history/upkeep.h"
 
 #include "daemon/history/merge.h"
-#include "daemon/history/store.h"
+#include "daemon/history/summary.h"
 
 #define ROLLED_UP_WINDOW_US (5 * G_TIME_SPAN_MINUTE)
 #define SWEEP_INTERVAL_US G_TIME_SPAN_DAY
@@ -48,14 +48,6 @@ static void roll_up_windows(Database *database, int64_t before_us) {
     database_run(database, "UPDATE upkeep SET rolled_up_window = ?", through);
 }
 
-static Block *load_block(Database *database, int64_t id) {
-    g_autoptr(Block) block = block_new(0);
-    for (BlockColumn column = 0; column < COLUMN_COUNT; column++)
-        if (column != COLUMN_TOTALS && !store_load_column(database, id, block, column))
-            return NULL;
-    return g_steal_pointer(&block);
-}
-
 /* Merges the origin's blocks from `after` on, as far as they are below the level and before `before_us`.
  * Returns the bytes that it read. */
 static int64_t merge_blocks(Database *database, const Level *level, const BlockFilter *filter, int64_t origin,
@@ -70,7 +62,7 @@ static int64_t merge_blocks(Database *database, const Level *level, const BlockF
         origin, after);
     while (!merger_is_full(merger) && database_row(database, query) &&
            sqlite3_column_int64(query, 2) < before_us && sqlite3_column_int(query, 5) < level->number) {
-        Block *block = load_block(database, sqlite3_column_int64(query, 0));
+        Block *block = store_load_block(database, sqlite3_column_int64(query, 0));
         if (!block)
             return 0;
         merger_add(merger, block);
@@ -88,9 +80,14 @@ static int64_t merge_blocks(Database *database, const Level *level, const BlockF
     }
     database_run(database, "DELETE FROM blocks WHERE origin = ? AND last_window > ? AND last_window <= ?",
                  origin, after, through);
-    if (sum->stacks->len)
-        store_write_block(database, origin, sum, level->number, clock_us, charged_bytes);
-    return bytes;
+    if (level->rolls_up)
+        summary_drop(database, origin, after, through);
+    if (!sum->stacks->len)
+        return bytes;
+    /* A roll-up that stops within five minutes must not reach into the block that has their rest. */
+    block_last_window(sum)->id = MIN(block_last_window(sum)->id, through);
+    store_write_block(database, origin, sum, level->number, clock_us, charged_bytes);
+    return bytes + (level->span_us >= G_TIME_SPAN_HOUR ? summary_extend(database, origin, sum) : 0);
 }
 
 /* Says whether it stopped with more to do. */
@@ -195,6 +192,7 @@ static int64_t evict_from_largest(Database *database, int64_t wanted_bytes) {
         database_run(database, "DELETE FROM blocks WHERE id = ?", sqlite3_column_int64(oldest, 0));
         database_run(database, "UPDATE origins SET evicted_window = ? WHERE id = ?",
                      sqlite3_column_int64(oldest, 2), sqlite3_column_int64(oldest, 1));
+        summary_drop(database, sqlite3_column_int64(oldest, 1), 0, sqlite3_column_int64(oldest, 2));
         freed_bytes += MAX(sqlite3_column_int64(oldest, 3), 1);
     }
     return freed_bytes;

@@ -285,6 +285,57 @@ static void test_roll_up(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
     g_assert_cmpint(stored_number(fixture, "SELECT count(*) FROM windows"), <, 20);
 }
 
+/* Five minutes that need several blocks. */
+static void test_roll_up_of_full_blocks(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
+    Host *host = fixture->host;
+    ProcessInfo *process = host_spawn(host, 10, "api", 1000, NULL);
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    uint32_t function = host_function(host, "work", "app.py");
+    Frame frames[100];
+    for (int i = 0; i < 50000; i++) {
+        for (size_t depth = 0; depth < G_N_ELEMENTS(frames); depth++)
+            frames[depth] = (Frame){function, g_rand_int_range(random, 1, 5000)};
+        host_sample(host, (Sample){.process = process, .frames = frames, .depth = G_N_ELEMENTS(frames)});
+        host_pass(host, 5000);
+        if (i % 2000 == 0)
+            host_settle(host);
+    }
+    idle(host, 2 * DAY);
+    g_assert_cmpint(count_of(host, .pid = 10), ==, 50000);
+    g_assert_cmpint(stored_number(fixture, "SELECT count(*) FROM blocks WHERE level = 3"), >, 1);
+}
+
+#define COUNT_SUMMARIES "SELECT count(*) FROM blocks WHERE origin < 0"
+
+/* Hours of the same few stacks, in which the wall clock steps back once. */
+static void test_summaries(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
+    Host *host = fixture->host;
+    g_autoptr(GArray) log = g_array_new(FALSE, FALSE, sizeof(Taken));
+    g_array_set_clear_func(log, clear_taken);
+    host_spawn(host, 10, "api", 1000, NULL);
+    host_spawn(host, 11, "api", 1000, NULL);
+    for (int hour = 0; hour < 60; hour++) {
+        host->now.wall_us -= hour == 50 ? 5 * HOUR : 0;
+        for (int part = 0; part < 3; part++) {
+            g_autoptr(GRand) same = g_rand_new_with_seed(hour == 30);
+            for (int i = 0; i < 20; i++)
+                take_random_sample(host, same, log);
+            idle(host, 20 * MINUTE - (host->now.wall_us - START_US) % (20 * MINUTE));
+        }
+    }
+    g_assert_cmpint(stored_number(fixture, COUNT_SUMMARIES), >=, 2);
+    for (int64_t since_us = START_US; since_us < START_US + 52 * HOUR; since_us += 4 * HOUR) {
+        check_query(host, log, (Selector){.service = "api", .span.since_us = since_us}, false);
+        check_query(host, log, (Selector){.pid = 11, .span = {since_us, since_us + 30 * HOUR}}, false);
+    }
+
+    /* A query over whole days reads nothing of what the summaries cover. */
+    change_store(fixture,
+                 "UPDATE blocks SET stacks = '' WHERE origin > 0 AND EXISTS (SELECT * FROM blocks AS summary"
+                 " WHERE origin < 0 AND blocks.last_window BETWEEN first_window AND last_window)");
+    g_assert_cmpint(count_of(host, .service = "api"), ==, log->len);
+}
+
 static void test_reused_pid(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
     Host *host = fixture->host;
     burn(host, host_spawn(host, 10, "api", 1000, NULL), "first", 1);
@@ -597,6 +648,8 @@ int main(int argc, char **argv) {
     ADD("random-life/1", test_random_life, GUINT_TO_POINTER(1));
     ADD("random-life/2", test_random_life, GUINT_TO_POINTER(g_test_thorough() ? g_test_rand_int() : 2));
     ADD("roll-up", test_roll_up, NULL);
+    ADD("roll-up-of-full-blocks", test_roll_up_of_full_blocks, NULL);
+    ADD("summaries", test_summaries, NULL);
     ADD("reused-pid", test_reused_pid, NULL);
     ADD("children", test_children, NULL);
     ADD("access", test_access, NULL);
