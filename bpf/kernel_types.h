@@ -80,6 +80,12 @@ struct vm_area_struct {
     unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
     const void *vm_ops;
     struct file *vm_file;
+    struct mm_struct *vm_mm;
+};
+
+struct vm_fault {
+    struct vm_area_struct *vma;
+    unsigned long address, real_address;
 };
 
 struct vm_unmapped_area_info {

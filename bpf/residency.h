@@ -2,16 +2,24 @@
  * system call says which pages were given back. */
 #pragma once
 
+#include "bpf/faults.h"
 #include "bpf/sample.h"
 
 /* A prime, so that buffers of round sizes do not fall in step with it. */
 #define PAGES_PER_SAMPLE 127
 /* More faults than this without a change of the count gained nothing: they copied pages, or read zeros. */
 #define MAX_PRESUMED_PAGES 96
+#define MAX_TALLIED_FAULTS 32
 /* Further than any heap reaches above its break, and short of the mappings above it. */
 #define MAX_HEAP_BYTES (64ULL << 30)
 #define MADV_DONTNEED 4
 #define MADV_REMOVE 9
+#define SWAPPED_PAGES 2
+
+/* Before 6.2 a thread sums its faults up, and the tracepoint fires once for 64 of them. */
+static __always_inline bool each_fault_is_traced(void) {
+    return !bpf_core_type_exists(struct mm_rss_stat);
+}
 
 /* CO-RE follows only indexes that are written as literals. */
 #define COUNTED_PAGES(memory, kind)                                                               \
@@ -19,7 +27,7 @@
          ? BPF_CORE_READ((struct mm_struct___before_6_2 *)(memory), rss_stat.count[kind].counter) \
          : (memory)->rss_stat[kind].count)
 
-/* File, anonymous and shared pages. Kind 2 is swapped out. */
+/* File, anonymous and shared pages. */
 static __always_inline __s64 resident_pages(struct mm_struct *memory) {
     return COUNTED_PAGES(memory, 0) + COUNTED_PAGES(memory, 1) + COUNTED_PAGES(memory, 3);
 }
@@ -28,18 +36,16 @@ static __always_inline __s64 resident_pages(struct mm_struct *memory) {
  * at the next batch: otherwise a slow leak would be charged to whichever line fills the batch. Gains and
  * releases are summed apart for the same reason. A gain as large as a huge page is returned instead, to be a
  * sample of its own. */
-static __always_inline __s64 note_count(struct residency *residency, struct mm_struct *memory,
-                                        bool is_fault) {
+static __always_inline __s64 note_count(struct residency *residency, struct mm_struct *memory, __s64 faults) {
     __s64 pages = resident_pages(memory);
     if (residency->generation != controls.memory_generation)
         *residency = (struct residency){.seen = pages, .generation = controls.memory_generation};
-    if (pages == residency->seen) {
-        if (is_fault && residency->presumed < MAX_PRESUMED_PAGES) {
-            __sync_fetch_and_add(&residency->presumed, 1);
-            __sync_fetch_and_add(&residency->gained, 1);
-        }
-        return 0;
+    if (residency->presumed < MAX_PRESUMED_PAGES) {
+        __sync_fetch_and_add(&residency->presumed, faults);
+        __sync_fetch_and_add(&residency->gained, faults);
     }
+    if (pages == residency->seen)
+        return 0;
     __s64 change = pages - __sync_lock_test_and_set(&residency->seen, pages);
     __s64 presumed = __sync_lock_test_and_set(&residency->presumed, 0);
     if (change - presumed >= 2 * PAGES_PER_SAMPLE)
@@ -60,16 +66,22 @@ static __always_inline __s64 take_whole_samples(__s64 *pages) {
     return owed;
 }
 
-static __always_inline void sample_pages(struct scratch *scratch, struct task_struct *task, __s64 pages,
-                                         __u64 address) {
-    __u64 now_ns = pages ? bpf_ktime_get_boot_ns() : 0;
-    struct process_state *process = pages ? admit(scratch, task, now_ns, 0) : 0;
+/* What a sample is to stand for. */
+struct page_change {
+    __s64 pages;
+    __u64 address;
+};
+
+static __always_inline void sample_pages(struct scratch *scratch, struct task_struct *task,
+                                         struct page_change change) {
+    __u64 now_ns = change.pages ? bpf_ktime_get_boot_ns() : 0;
+    struct process_state *process = change.pages ? admit(scratch, task, now_ns, 0) : 0;
     if (!process)
         return;
     struct sample_record *sample = begin_sample(&scratch->sample.record, task, process, now_ns);
     sample->source = FROM_MEMORY;
-    sample->value = pages * controls.page_bytes;
-    sample->address = address;
+    sample->value = change.pages * controls.page_bytes;
+    sample->address = change.address;
     send_sample(sample, process, add_user_stacks(scratch, task, process));
 }
 
@@ -78,17 +90,35 @@ static __always_inline bool is_watched(const struct process_state *process, stru
            process->image == task->self_exec_id && !(task->flags & PF_EXITING);
 }
 
-static __always_inline void take_page_fault(struct scratch *scratch, struct task_struct *task,
-                                            __u64 address) {
+/* Returns the faults that it held for this address space. */
+static __always_inline __s64 close_tally(struct fault_tally *tally, struct mm_struct *memory) {
+    __s64 faults = tally->memory == (__u64)memory ? tally->faults : 0;
+    *tally = (struct fault_tally){0};
+    return faults;
+}
+
+/* Returns the pages that are due for a sample. */
+static __always_inline __s64 note_page_fault(struct scratch *scratch, struct task_struct *task) {
+    struct fault_tally *tally = &scratch->tally;
+    __s64 seen = resident_pages(task->mm);
+    if (tally->memory == (__u64)task->mm && tally->seen == seen && tally->faults < tally->room) {
+        tally->faults++;
+        return 0;
+    }
+    __s64 faults = close_tally(tally, task->mm) + 1;
+    *tally = (struct fault_tally){(__u64)task->mm, seen, 0, MAX_TALLIED_FAULTS};
+
     /* A new process cannot wait for the timer to find it: it can fill any amount of memory before that. */
     struct process_state *process = find_process(task->tgid);
     if (!process || process->image != task->self_exec_id)
         process = admit(scratch, task, bpf_ktime_get_boot_ns(), 0);
     if (!is_watched(process, task))
-        return;
-    __s64 pages = note_count(&process->residency, task->mm, true);
-    process->residency.last_range = 0;
-    sample_pages(scratch, task, pages ?: take_whole_samples(&process->residency.gained), address);
+        return 0;
+    struct residency *residency = &process->residency;
+    __s64 pages = note_count(residency, task->mm, faults) ?: take_whole_samples(&residency->gained);
+    residency->last_range = 0;
+    tally->room = at_most(PAGES_PER_SAMPLE - 1 - residency->gained, MAX_TALLIED_FAULTS);
+    return pages;
 }
 
 /* The count changes several times in one call, and one record is enough. */
@@ -111,11 +141,11 @@ static __always_inline bool is_memory_call(__s32 number) {
            number == CALL_MMAP;
 }
 
-static __always_inline void take_memory_call(struct scratch *scratch, struct task_struct *task,
-                                             const struct system_call *call) {
+static __always_inline struct page_change note_memory_call(struct scratch *scratch, struct task_struct *task,
+                                                           const struct system_call *call) {
     struct process_state *process = find_process(task->tgid);
     if (!is_watched(process, task))
-        return;
+        return (struct page_change){0};
     __u64 start = call->arguments[0], end = start + call->arguments[1], third = call->arguments[2];
     if (call->number == CALL_BRK)
         end = start + MAX_HEAP_BYTES;
@@ -128,10 +158,11 @@ static __always_inline void take_memory_call(struct scratch *scratch, struct tas
 
     /* These calls gain pages only when asked to fill a mapping at once. */
     struct residency *residency = &process->residency;
-    __s64 pages = note_count(residency, task->mm, false) ?: -take_whole_samples(&residency->released);
+    __s64 pages = note_count(residency, task->mm, close_tally(&scratch->tally, task->mm))
+                      ?: -take_whole_samples(&residency->released);
     if (!pages && start == end)
         pages = take_whole_samples(&residency->gained);
-    sample_pages(scratch, task, pages, start ? start : residency->last_mapping);
+    return (struct page_change){pages, start ? start : residency->last_mapping};
 }
 
 /* The kernel may go on to align the mapping within `room`. The end of the padding lies inside it either way.

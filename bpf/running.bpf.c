@@ -44,28 +44,45 @@ int on_timer(struct event_context *context) {
     return 0;
 }
 
-/* These two are attached only while a recording wants them. */
+/* Attached only while a memory recording lasts. */
+SEC("tp_btf/rss_stat")
+int on_resident_change(__u64 *arguments) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct system_call call = system_call_of(task);
+    bool is_call = is_memory_call(call.number);
+    if ((__u64)task->mm != arguments[0] || arguments[1] == SWAPPED_PAGES ||
+        !(is_call || each_fault_is_traced()))
+        return 0;
+    struct scratch *scratch = claim_scratch();
+    if (!scratch)
+        return 0;
+    struct page_change change = {0};
+    if (is_call)
+        change = note_memory_call(scratch, task, &call);
+    else if ((change.pages = note_page_fault(scratch, task)))
+        change.address = find_fault_address(scratch, task, arguments);
+    sample_pages(scratch, task, change);
+    release_scratch(scratch);
+    return 0;
+}
+
+/* Attached beside it, on kernels for which the next program says so. */
 SEC("perf_event")
 int on_page_fault(struct event_context *context) {
-    struct scratch *scratch = claim_scratch();
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct scratch *scratch = each_fault_is_traced() ? 0 : claim_scratch();
     if (scratch) {
-        take_page_fault(scratch, bpf_get_current_task_btf(), context->fault_address);
+        __s64 pages = note_page_fault(scratch, task);
+        sample_pages(scratch, task, (struct page_change){pages, context->fault_address});
         release_scratch(scratch);
     }
     return 0;
 }
 
-SEC("tp_btf/rss_stat")
-int on_resident_change(__u64 *arguments) {
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct system_call call = system_call_of(task);
-    struct scratch *scratch =
-        is_memory_call(call.number) && (__u64)task->mm == arguments[0] ? claim_scratch() : 0;
-    if (scratch) {
-        take_memory_call(scratch, task, &call);
-        release_scratch(scratch);
-    }
-    return 0;
+SEC("raw_tp")
+int needs_page_faults(void *context) {
+    (void)context;
+    return !each_fault_is_traced();
 }
 
 /* A CPU that goes offline loses its timer for good. */

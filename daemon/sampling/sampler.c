@@ -234,6 +234,11 @@ bool sampler_watch_memory(Sampler *sampler, bool on, GError **error) {
     }
     if (!attach(bpf->progs.on_resident_change, &bpf->links.on_resident_change, error))
         return false;
+    LIBBPF_OPTS(bpf_test_run_opts, question);
+    if (bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.needs_page_faults), &question) != 0)
+        return fail_errno(error, "cannot ask how the kernel counts pages");
+    if (!question.retval)
+        return true;
     /* Minor faults, because the kernel counts those once the page is in place. */
     if (!sampler->page_faults)
         sampler->page_faults = cpu_events_new(bpf_program__fd(bpf->progs.on_page_fault),

@@ -1,5 +1,6 @@
 """Checks of sampling that run inside a guest. The argument names one."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[2]))
 
 from expected import PYTHON, WORKLOAD, check_stacks, matching
-from harness import Daemon, parse_folded, wait_until
+from harness import ROOT, Daemon, parse_folded, wait_until
 
 
 def profile(daemon, *prefix):
@@ -19,6 +20,20 @@ def profile(daemon, *prefix):
     return process
 
 
+def check_memory(daemon):
+    """Each kind of kernel gives the address of a page fault in its own way."""
+    saved = daemon.directory / "memory.pb.gz"
+    leaking = [PYTHON, ROOT / "tests/workloads/growing.py", "leak", "small"]
+    daemon.run("--mode=memory", "-o", saved, "--", *leaking)
+
+    def mebibytes(function, kind):
+        rows = json.loads(daemon.smolder("top", saved, "--json", f"--memory={kind}").stdout)["functions"]
+        return sum(row["total_weight"] for row in rows if row["name"] == function) / 2**20
+
+    found = mebibytes("leak", "kept"), mebibytes("churn", "kept"), mebibytes("churn", "transient")
+    assert 7.5 < found[0] < 12.5 and found[1] < 2 and 380 < found[2] < 420, found
+
+
 def stacks():
     daemon = Daemon().launch()
     daemon.smolder("doctor")
@@ -27,6 +42,7 @@ def stacks():
     saved = daemon.directory / "wall.folded"
     daemon.smolder("record", sleeper.pid, "--mode", "wall", "--duration", "1s", "-o", saved)
     assert matching(parse_folded(saved.read_text()), "<module>"), saved.read_text()
+    check_memory(daemon)
     daemon.close()
 
 
