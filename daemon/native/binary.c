@@ -30,7 +30,7 @@ struct Binary {
     bool is_interpreter;
     uint64_t eval_address;
 
-    bool is_loaded, has_sought_source;
+    bool is_loaded, has_sought_source, has_sought_dynamic;
     ElfFile *debug_file, *mini_debug_file;
     Source *source;
     Cfi *eh_frame, *debug_frame;
@@ -68,7 +68,7 @@ static void unload(Binary *binary) {
     g_clear_pointer(&binary->source, source_free);
     g_clear_pointer(&binary->debug_file, elf_file_free);
     g_clear_pointer(&binary->mini_debug_file, elf_file_free);
-    binary->is_loaded = binary->has_sought_source = false;
+    binary->is_loaded = binary->has_sought_source = binary->has_sought_dynamic = false;
 }
 
 void binary_free(Binary *binary) {
@@ -101,18 +101,17 @@ static bool load(Binary *binary) {
     binary->symbols[TABLE_FULL] = symbols_new(fullest_file(binary), ".symtab");
     if (!binary->symbols[TABLE_FULL] && (binary->mini_debug_file = unpack_mini_debug_info(binary->file)))
         binary->symbols[TABLE_MINI] = symbols_new(binary->mini_debug_file, ".symtab");
-    binary->symbols[TABLE_DYNAMIC] = symbols_new(binary->file, ".dynsym");
     return true;
 }
 
 void binary_trim(Binary *binary) {
     if (!sites_trim(&binary->sites))
         unload(binary);
-    else if (binary->source)
-        source_trim(binary->source);
 }
 
 size_t binary_rest(Binary *binary, bool forget) {
+    if (binary->file)
+        elf_file_end_libelf(binary->file);
     return binary->source ? source_rest(binary->source, forget) : 0;
 }
 
@@ -171,9 +170,15 @@ bool binary_starts_at(const Binary *binary, uint64_t address) {
 }
 
 static bool find_symbol(Binary *binary, uint64_t address, uint64_t function_start, Symbol *symbol) {
-    for (size_t i = 0; i < TABLE_COUNT; i++)
+    for (size_t i = 0; i < TABLE_COUNT; i++) {
+        /* A full table has all of these too, so they are seldom needed beside one. */
+        if (i == TABLE_DYNAMIC && !binary->has_sought_dynamic) {
+            binary->symbols[i] = symbols_new(binary->file, ".dynsym");
+            binary->has_sought_dynamic = true;
+        }
         if (binary->symbols[i] && symbols_find(binary->symbols[i], address, function_start, symbol))
             return true;
+    }
     return false;
 }
 
@@ -261,6 +266,7 @@ void binary_describe(Binary *binary, uint64_t address, const CfiFunction *functi
     size_t count = load(binary) && !description->is_eval ? find_places(binary, address, places) : 0;
     bool is_readable = binary_is_readable(binary);
     if (count == 0 || !is_readable) {
+        places_clear(places, count);
         places[0] = (Place){0};
         count = 1;
     }
@@ -277,4 +283,5 @@ void binary_describe(Binary *binary, uint64_t address, const CfiFunction *functi
         description->frames[i] = (Frame){function_table_intern(functions, &named), places[i].line};
     }
     description->frame_count = count;
+    places_clear(places, count);
 }

@@ -23,7 +23,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Binary, binary_free)
  * them. */
 void binary_set_owner(Binary *binary, uid_t owner, uint32_t account, Deadline *deadline);
 
-/* The mapped file, or NULL. It belongs to the binary. */
+/* The mapped file, or NULL. It belongs to the binary, and lasts until binary_rest. */
 Elf *binary_elf(Binary *binary);
 
 /* What to add to the file's virtual addresses to get the process's, given one executable mapping. */
@@ -37,5 +37,5 @@ void binary_mark_interpreter(Binary *binary, uint64_t eval_address);
 void binary_trim(Binary *binary);
 
 /* Returns about how much memory its debug information takes. If no new address has needed that since the last
- * call, it lets go of what is cheap to get back, and with `forget` of all. Names already found stay. */
+ * call, `forget` makes it let go of that. Names already found stay. */
 size_t binary_rest(Binary *binary, bool forget);

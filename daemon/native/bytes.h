@@ -56,10 +56,26 @@ static inline Bytes cursor_take(Cursor *cursor, uint64_t size) {
     return taken;
 }
 
+static inline uint8_t cursor_byte(Cursor *cursor) {
+    if (G_UNLIKELY(!cursor->rest.size)) {
+        cursor->failed = true;
+        return 0;
+    }
+    cursor->rest.size--;
+    return *cursor->rest.data++;
+}
+
+/* Of one to eight bytes. */
 static inline uint64_t cursor_unsigned(Cursor *cursor, size_t size) {
     uint64_t value = 0;
-    bytes_copy(cursor_take(cursor, size), 0, &value, size);
-    return value;
+    if (G_UNLIKELY(cursor->rest.size < sizeof value)) {
+        for (size_t i = 0; i < size; i++)
+            value |= (uint64_t)cursor_byte(cursor) << 8 * i;
+        return cursor->failed ? 0 : value;
+    }
+    memcpy(&value, cursor->rest.data, sizeof value); /* A copy of a fixed size is one instruction. */
+    cursor->rest = (Bytes){cursor->rest.data + size, cursor->rest.size - size};
+    return value & UINT64_MAX >> (64 - 8 * size);
 }
 
 /* Signed values come as two's complement, so that arithmetic on them wraps and never overflows. */
@@ -73,15 +89,17 @@ static inline uint64_t cursor_signed(Cursor *cursor, size_t size) {
 }
 
 static inline uint64_t cursor_leb128(Cursor *cursor, bool is_signed) {
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint64_t byte = cursor_unsigned(cursor, 1);
-        value |= (byte & 0x7f) << shift;
-        if (!(byte & 0x80))
-            return is_signed ? sign_extend(value, MIN(shift + 7, 64)) : value;
+    uint64_t byte = cursor_byte(cursor), value = byte & 0x7f;
+    unsigned bits = 7;
+    for (; G_UNLIKELY(byte & 0x80); bits += 7) {
+        if (bits >= 64) {
+            cursor->failed = true;
+            return 0;
+        }
+        byte = cursor_byte(cursor);
+        value |= (byte & 0x7f) << bits;
     }
-    cursor->failed = true;
-    return 0;
+    return is_signed ? sign_extend(value, MIN(bits, 64)) : value;
 }
 
 static inline uint64_t cursor_uleb(Cursor *cursor) {

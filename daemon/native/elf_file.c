@@ -117,6 +117,10 @@ Elf *elf_file_libelf(ElfFile *file) {
     return file->libelf;
 }
 
+void elf_file_end_libelf(ElfFile *file) {
+    g_clear_pointer(&file->libelf, elf_end);
+}
+
 bool elf_file_segment(const ElfFile *file, size_t index, Elf64_Phdr *segment) {
     return index < MIN(file->header.e_phnum, MAX_SEGMENTS) &&
            bytes_copy(file->bytes, file->header.e_phoff + index * sizeof *segment, segment, sizeof *segment);

@@ -98,11 +98,10 @@ static bool append_unpacked(Scratch *scratch, Bytes contents) {
     return header.ch_type == COMPRESSED_BY_ZSTD ? append_zstd(scratch, packed) : append_zlib(scratch, packed);
 }
 
-/* libdw would inflate every such section in memory, without limit. */
 bool has_compressed_sections(const ElfFile *file) {
     Elf64_Shdr section;
     for (size_t i = 0; elf_file_section(file, i, &section); i++)
-        if (section.sh_flags & SHF_COMPRESSED || bytes_match(elf_file_contents(file, &section), 0, "ZLIB", 4))
+        if (section.sh_flags & SHF_COMPRESSED)
             return true;
     return false;
 }

@@ -1,7 +1,8 @@
-/* Native names, CFI against libdw's reading of it, files that change, and kernel symbols. */
+/* Native names, CFI and DWARF against libdw's reading of them, files that change, and kernel symbols. */
 #include "daemon/native/binary_parts.h"
 #include "daemon/native/kernel_symbols.h"
 #include "daemon/native/names.h"
+#include "daemon/native/source.h"
 #include "include/cleanup.h"
 
 #include <bpf/libbpf.h>
@@ -95,6 +96,66 @@ static void test_rules_agree_with_libdw(void) {
     dwarf_cfi_end(theirs);
 }
 
+/* The chain of functions at an address, innermost first. */
+static size_t functions_at(Dwarf_Die *unit, uint64_t address, Dwarf_Die *functions) {
+    g_autofree Dwarf_Die *innermost = NULL, *scopes = NULL;
+    int depth = dwarf_getscopes(unit, address, &innermost) > 0 ? dwarf_getscopes_die(innermost, &scopes) : 0;
+    size_t count = 0;
+    for (int i = 0; i < depth; i++)
+        if (dwarf_tag(&scopes[i]) == DW_TAG_subprogram || dwarf_tag(&scopes[i]) == DW_TAG_inlined_subroutine)
+            functions[count++] = scopes[i];
+    return count;
+}
+
+/* Returns how many functions were compared. */
+static size_t assert_same_places(Source *source, Dwarf_Die *unit, uint64_t address) {
+    Dwarf_Die functions[MAX_INLINE_DEPTH];
+    size_t count = functions_at(unit, address, functions);
+    if (count == 0)
+        return 0;
+    Place places[MAX_INLINE_DEPTH];
+    g_assert_cmpuint(source_find(source, address, places, MAX_INLINE_DEPTH), ==, count);
+    for (size_t i = 0; i < count; i++) {
+        int first_line = 0;
+        dwarf_decl_line(&functions[i], &first_line);
+        g_assert_cmpstr(places[count - 1 - i].symbol, ==, dwarf_diename(&functions[i]));
+        g_assert_cmpint(places[count - 1 - i].first_line, ==, first_line);
+    }
+    Dwarf_Line *row = dwarf_getsrc_die(unit, address);
+    int line = 0;
+    dwarf_lineno(row, &line);
+    g_autofree char *file = g_path_get_basename(dwarf_linesrc(row, NULL, NULL) ?: "");
+    const Place *innermost = &places[count - 1];
+    if (innermost->file)
+        g_assert_cmpint(innermost->line, ==, g_str_has_suffix(innermost->file, file) ? line : 0);
+    places_clear(places, count);
+    return count;
+}
+
+static void test_places_agree_with_libdw(void) {
+    g_auto(Descriptor) fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    g_autoptr(ElfFile) file = elf_file_new(fd);
+    Source *source = source_new(file, &(Origin){0});
+    if (!elf_file_named_contents(file, ".debug_info").size) {
+        g_test_skip("this test was built without -g");
+        return;
+    }
+    Dwarf *theirs = dwarf_begin(fd, DWARF_C_READ);
+    size_t compared = 0;
+    Dwarf_Die unit;
+    for (Dwarf_CU *next = NULL; dwarf_get_units(theirs, next, &next, NULL, NULL, &unit, NULL) == 0;) {
+        Dwarf_Addr base, start, end;
+        for (ptrdiff_t at = 0; (at = dwarf_ranges(&unit, at, &base, &start, &end)) > 0;)
+            for (uint64_t address = end - 1; start && address - start < end - start; address -= 61)
+                compared += assert_same_places(source, &unit, address);
+        source_rest(source, true);
+        g_assert_cmpuint(source_rest(source, true), ==, 0);
+    }
+    g_assert_cmpuint(compared, >, 500);
+    dwarf_end(theirs);
+    source_free(source);
+}
+
 static const char *name_at(Binary *binary, FunctionTable *functions, uint64_t address) {
     Description description;
     binary_describe(binary, address, &(CfiFunction){0}, functions, &description);
@@ -145,6 +206,7 @@ int main(int argc, char **argv) {
     g_test_add_func("/native/names", test_names);
     g_test_add_func("/native/long-names", test_long_names);
     g_test_add_func("/native/rules-agree-with-libdw", test_rules_agree_with_libdw);
+    g_test_add_func("/native/places-agree-with-libdw", test_places_agree_with_libdw);
     g_test_add_data_func("/native/file-rewritten", NULL, test_file_changes);
     g_test_add_data_func("/native/file-truncated", GSIZE_TO_POINTER(4096), test_file_changes);
     g_test_add_func("/native/kernel-symbols", test_kernel_symbols);

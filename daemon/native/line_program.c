@@ -1,0 +1,244 @@
+/* Runs a short stretch of a line program for each address, in place of keeping its rows.
+ * libdw expands and sorts a whole program at once, into ten times its size. */
+#include "daemon/native/line_program.h"
+
+#include <dwarf.h>
+
+#define MAX_PROGRAM_BYTES (16 << 20)
+#define STRETCH_BYTES 2048
+/* No compiler writes so much between two rows, and every search would have to run it. */
+#define MAX_STRETCH_BYTES (8 * STRETCH_BYTES)
+#define MAX_STRETCHES 65536
+
+typedef struct {
+    Format format;
+    uint8_t instruction_bytes, line_range, first_special;
+    int8_t line_base;
+    Bytes operand_counts; /* Of the standard opcodes, from 1. */
+    Cursor tables;        /* Directories, then files. */
+    Bytes code;
+} Program;
+
+/* A row, and where the program goes on after it. Addresses are cut to their low halves. */
+typedef struct {
+    uint32_t offset, address;
+    SourceLine place;
+} Row;
+
+/* Rows that follow one another in one sequence. */
+typedef struct {
+    Row first;
+    uint32_t end_address;
+} Stretch;
+
+struct LineIndex {
+    GArray *stretches;
+    Row next; /* The first of the next stretch, or the state in which a sequence starts. */
+    bool is_in_sequence, is_dropped;
+};
+
+static const SourceLine FIRST_PLACE = {.file = 1, .line = 1};
+
+LineIndex *line_index_new(void) {
+    LineIndex index = {.stretches = g_array_new(FALSE, FALSE, sizeof(Stretch)), .next.place = FIRST_PLACE};
+    return g_memdup2(&index, sizeof index);
+}
+
+void line_index_free(LineIndex *index) {
+    g_array_unref(index->stretches);
+    g_free(index);
+}
+
+size_t line_index_bytes(const LineIndex *index) {
+    return sizeof *index + index->stretches->len * sizeof(Stretch);
+}
+
+static bool read_program(const Unit *unit, Program *program) {
+    Cursor section = {.rest = bytes_from(unit->info->lines, unit->line_program.number)};
+    Cursor contents = take_contribution(&section, &program->format);
+    cursor_take(&contents, program->format.version >= 5 ? 2 : 0); /* The sizes of addresses and segments. */
+    Cursor header = {.rest =
+                         cursor_take(&contents, cursor_unsigned(&contents, program->format.offset_bytes))};
+    program->instruction_bytes = cursor_byte(&header);
+    cursor_take(&header, program->format.version >= 4 ? 2 : 1); /* Operations an instruction; is_stmt. */
+    program->line_base = (int8_t)cursor_byte(&header);
+    program->line_range = cursor_byte(&header);
+    program->first_special = cursor_byte(&header);
+    program->operand_counts = cursor_take(&header, program->first_special - 1ULL);
+    program->tables = header;
+    program->code = bytes_slice(contents.rest, 0, MIN(contents.rest.size, MAX_PROGRAM_BYTES));
+    return unit->line_program.form && !contents.failed && !header.failed && program->line_range;
+}
+
+typedef enum {
+    OUTCOME_NONE,
+    OUTCOME_ROW,
+    OUTCOME_END_OF_SEQUENCE,
+} Outcome;
+
+static inline Outcome run_extended(Cursor *code, Row *row) {
+    Cursor operands = {.rest = cursor_take(code, cursor_uleb(code))};
+    uint8_t opcode = cursor_byte(&operands);
+    if (opcode == DW_LNE_set_address)
+        row->address = cursor_unsigned(&operands, sizeof row->address);
+    return opcode == DW_LNE_end_sequence ? OUTCOME_END_OF_SEQUENCE : OUTCOME_NONE;
+}
+
+static inline Outcome run_instruction(const Program *program, Cursor *code, Row *row) {
+    uint8_t opcode = cursor_byte(code);
+    if (opcode >= program->first_special) {
+        uint8_t special = opcode - program->first_special;
+        row->address += special / program->line_range * program->instruction_bytes;
+        row->place.line += program->line_base + special % program->line_range;
+        return OUTCOME_ROW;
+    }
+    switch (opcode) {
+    case 0:
+        return run_extended(code, row);
+    case DW_LNS_copy:
+        return OUTCOME_ROW;
+    case DW_LNS_advance_pc:
+        row->address += cursor_uleb(code) * program->instruction_bytes;
+        break;
+    case DW_LNS_advance_line:
+        row->place.line += cursor_sleb(code);
+        break;
+    case DW_LNS_set_file:
+        row->place.file = cursor_uleb(code);
+        break;
+    case DW_LNS_const_add_pc:
+        row->address +=
+            (UINT8_MAX - program->first_special) / program->line_range * program->instruction_bytes;
+        break;
+    case DW_LNS_fixed_advance_pc:
+        row->address += cursor_unsigned(code, 2);
+        break;
+    default:
+        for (uint8_t count = program->operand_counts.data[opcode - 1]; count; count--)
+            cursor_uleb(code);
+    }
+    return OUTCOME_NONE;
+}
+
+/* Moves on to the next row. None is left at the end of the program. */
+static __attribute__((flatten)) Outcome next_row(const Program *program, Row *row) {
+    Cursor code = {.rest = bytes_from(program->code, row->offset)};
+    Outcome outcome = OUTCOME_NONE;
+    while (outcome == OUTCOME_NONE && code.rest.size)
+        outcome = run_instruction(program, &code, row);
+    row->offset = program->code.size - code.rest.size;
+    return code.failed ? OUTCOME_NONE : outcome;
+}
+
+/* False at the end of the program. */
+static bool index_next_stretch(const Program *program, LineIndex *index) {
+    Row row = index->next;
+    Outcome outcome = OUTCOME_ROW;
+    if (!index->is_in_sequence) {
+        outcome = next_row(program, &row);
+        index->is_dropped = row.address == 0; /* By the linker. */
+    }
+    Stretch stretch = {.first = row};
+    while (outcome == OUTCOME_ROW && row.offset - stretch.first.offset < STRETCH_BYTES)
+        outcome = next_row(program, &row);
+    stretch.end_address = row.address;
+    if (!index->is_dropped && stretch.first.address < stretch.end_address &&
+        row.offset - stretch.first.offset <= MAX_STRETCH_BYTES)
+        g_array_append_val(index->stretches, stretch);
+    index->is_in_sequence = outcome == OUTCOME_ROW;
+    index->next = index->is_in_sequence ? row : (Row){.offset = row.offset, .place = FIRST_PLACE};
+    return outcome != OUTCOME_NONE;
+}
+
+SourceLine line_program_find(const Unit *unit, LineIndex *index, uint32_t address) {
+    Program program;
+    if (!read_program(unit, &program))
+        return (SourceLine){0};
+    for (size_t i = 0; i < MAX_STRETCHES; i++) {
+        while (i == index->stretches->len)
+            if (!index_next_stretch(&program, index))
+                return (SourceLine){0};
+        const Stretch *stretch = &g_array_index(index->stretches, Stretch, i);
+        if (address < stretch->first.address || address >= stretch->end_address)
+            continue;
+        Row row = stretch->first;
+        SourceLine place = row.place;
+        while (next_row(&program, &row) == OUTCOME_ROW && row.address <= address)
+            place = row.place;
+        return place;
+    }
+    return (SourceLine){0};
+}
+
+/* An item of the table of directories, or of files. */
+typedef struct {
+    Value path;
+    uint64_t directory;
+} Item;
+
+/* Both take items off `tables` up to the one with this number, or to the table's end. */
+static Item read_described_table(DebugInfo *info, Format format, Cursor *tables, uint64_t number) {
+    struct {
+        uint64_t content, form;
+    } columns[UINT8_MAX];
+    size_t column_count = cursor_byte(tables);
+    for (size_t i = 0; i < column_count; i++) {
+        columns[i].content = cursor_uleb(tables);
+        columns[i].form = cursor_uleb(tables);
+    }
+    for (uint64_t row = 0, count = cursor_uleb(tables); row < count && column_count && !tables->failed;
+         row++) {
+        Item item = {0};
+        for (size_t i = 0; i < column_count; i++) {
+            Value value = value_read(info, format, tables, columns[i].form);
+            if (columns[i].content == DW_LNCT_path)
+                item.path = value;
+            else if (columns[i].content == DW_LNCT_directory_index)
+                item.directory = value.number;
+        }
+        if (row == number && !tables->failed)
+            return item;
+    }
+    return (Item){0};
+}
+
+static Item read_plain_table(DebugInfo *info, Format format, Cursor *tables, uint64_t number,
+                             bool has_files) {
+    for (uint64_t row = 1;; row++) {
+        Item item = {.path = value_read(info, format, tables, DW_FORM_string)};
+        if (!item.path.number || tables->failed)
+            return (Item){0};
+        if (has_files) {
+            item.directory = cursor_uleb(tables);
+            cursor_uleb(tables); /* Its time and its size. */
+            cursor_uleb(tables);
+        }
+        if (row == number)
+            return item;
+    }
+}
+
+static Item read_table(const Unit *unit, Format format, Cursor *tables, uint64_t number, bool has_files) {
+    return format.version >= 5 ? read_described_table(unit->info, format, tables, number)
+                               : read_plain_table(unit->info, format, tables, number, has_files);
+}
+
+char *line_program_path(const Unit *unit, uint64_t file) {
+    Program program;
+    if (!read_program(unit, &program))
+        return NULL;
+    Cursor files = program.tables;
+    read_table(unit, program.format, &files, UINT64_MAX, false);
+    Item item = read_table(unit, program.format, &files, file, true);
+    g_autofree char *path = value_string(unit, item.path);
+    if (!path)
+        return NULL;
+    Value directory = program.format.version < 5 && item.directory == 0
+                          ? unit->directory
+                          : read_table(unit, program.format, &program.tables, item.directory, false).path;
+    g_autofree char *start = g_path_is_absolute(path) ? NULL : value_string(unit, directory);
+    g_autofree char *joined = start ? g_strconcat(start, "/", path, NULL) : g_steal_pointer(&path);
+    g_autofree char *base = value_string(unit, unit->directory);
+    return base && g_path_is_absolute(base) ? g_canonicalize_filename(joined, base)
+                                            : g_steal_pointer(&joined);
+}
