@@ -20,7 +20,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     uint64_t stack[8];
     for (size_t i = 0; i < G_N_ELEMENTS(stack); i++)
         stack[i] = BASE + (size ? data[i * 61 % size] * 8 + i % 8 : 0);
-    for (size_t offset = 0; offset < MIN(size, 1536); offset += 29) {
+    /* A few places an input. Its last byte moves them. */
+    for (size_t offset = size ? data[size - 1] : 0; offset < MIN(size, 1536); offset += 256) {
         struct user_registers registers = {.pc = BASE + offset, .sp = 2ULL * BASE};
         NativeStack native = {&mapping, 1, &registers, (const uint8_t *)stack, sizeof stack};
         NativeCall calls[16];

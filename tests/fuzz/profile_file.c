@@ -30,29 +30,38 @@ static Profile *read_bytes(const void *data, size_t size) {
     return profile;
 }
 
+/* One output an input: all of them would take far longer than the reading. */
 static void show(const Profile *profile, size_t choices) {
+    static FormatWriter *const WRITERS[] = {folded_write, speedscope_write, pstats_write, flame_write_svg};
     g_autoptr(FILE) sink = fopen("/dev/null", "we");
     Terminal terminal = {sink, (int)(choices % 97), true};
     View view = {.frames = choices & 3, .by_line = choices >> 2 & 1, .by_thread = choices >> 3 & 1};
     TopOptions options = {.view = view, .function = choices >> 4 & 1 ? "f" : NULL};
-    top_print(profile, &options, &terminal);
-    diff_print(profile, profile, &options, &terminal);
-    (void)lines_print(profile, &(LinesOptions){.view = view, .limit = 2}, &terminal, NULL);
-    g_autoptr(json_t) report = top_json(profile, &options);
-    g_assert_nonnull(report);
-    FormatWriter *writers[] = {folded_write, speedscope_write, pstats_write, flame_write_svg};
-    for (size_t i = 0; i < G_N_ELEMENTS(writers); i++)
-        (void)writers[i](sink, profile, &view, NULL);
-    (void)flame_write_comparison(sink, flame_choose_format("svg", NULL, NULL), profile, profile, &view, NULL);
+    size_t output = choices % 11;
+    if (output < G_N_ELEMENTS(WRITERS)) {
+        (void)WRITERS[output](sink, profile, &view, NULL);
+    } else if (output == 4) {
+        top_print(profile, &options, &terminal);
+    } else if (output == 5) {
+        diff_print(profile, profile, &options, &terminal);
+    } else if (output == 6) {
+        (void)lines_print(profile, &(LinesOptions){.view = view, .limit = 2}, &terminal, NULL);
+    } else if (output == 7) {
+        g_autoptr(json_t) report = top_json(profile, &options);
+        g_assert_nonnull(report);
+    } else if (output == 8) {
+        (void)flame_write_comparison(sink, flame_choose_format("svg", NULL, NULL), profile, profile, &view,
+                                     NULL);
+    } else {
+        g_autoptr(GBytes) saved = pprof_encode(profile, 0);
+        profile_free(read_bytes(g_bytes_get_data(saved, NULL), g_bytes_get_size(saved)));
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
     g_autoptr(Profile) profile = read_bytes(data, size);
-    if (!profile)
-        return 0;
-    show(profile, size);
-    g_autoptr(GBytes) saved = pprof_encode(profile, 0);
-    profile_free(read_bytes(g_bytes_get_data(saved, NULL), g_bytes_get_size(saved)));
+    if (profile)
+        show(profile, size);
     return 0;
 }
