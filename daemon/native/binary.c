@@ -121,8 +121,8 @@ void binary_set_owner(Binary *binary, uid_t owner, uint32_t account, Deadline *d
     binary->origin.deadline = deadline;
 }
 
-Elf *binary_elf(Binary *binary) {
-    return binary->file ? elf_file_libelf(binary->file) : NULL;
+const ElfFile *binary_elf(Binary *binary) {
+    return binary->file && !elf_file_is_damaged(binary->file) ? binary->file : NULL;
 }
 
 uint64_t binary_bias(const Binary *binary, uint64_t mapping_start, uint64_t file_offset) {

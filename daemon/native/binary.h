@@ -4,8 +4,8 @@
 
 #include "daemon/deadline.h"
 #include "daemon/functions.h"
+#include "daemon/native/elf_file.h"
 
-#include <libelf.h>
 #include <sys/types.h>
 
 typedef struct Binary Binary;
@@ -23,8 +23,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Binary, binary_free)
  * them. */
 void binary_set_owner(Binary *binary, uid_t owner, uint32_t account, Deadline *deadline);
 
-/* The mapped file, or NULL. It belongs to the binary, and lasts until binary_rest. */
-Elf *binary_elf(Binary *binary);
+/* The mapped file, or NULL. It belongs to the binary. */
+const ElfFile *binary_elf(Binary *binary);
 
 /* What to add to the file's virtual addresses to get the process's, given one executable mapping. */
 uint64_t binary_bias(const Binary *binary, uint64_t mapping_start, uint64_t file_offset);

@@ -44,9 +44,8 @@ static const char *const SYMBOL_NAMES[SYMBOL_COUNT] = {
 #define RUNTIME_BYTES_OF_3_7_4 1520
 
 typedef struct {
-    Elf *elf;
-    GElf_Ehdr header;
-    GElf_Sym symbols[SYMBOL_COUNT];
+    const ElfFile *elf;
+    Elf64_Sym symbols[SYMBOL_COUNT];
     Region runtime;
     uint16_t version;
     bool is_final;
@@ -141,8 +140,8 @@ static bool find_layout(const Inspection *inspection, Python *python, RuntimeOff
 /* Without it the walker reads each code object at each sample, which is slower and just as right. */
 static void find_code_counter(const Inspection *inspection, struct interpreter *interpreter) {
     CodeCounter counter = {.address = address_of(inspection, CODE_COUNTER)};
-    if (!counter.address && inspection->header.e_machine == EM_X86_64 && interpreter->layout.code_version &&
-        !interpreter->layout.interpreter_code_counter)
+    if (!counter.address && elf_file_header(inspection->elf)->e_machine == EM_X86_64 &&
+        interpreter->layout.code_version && !interpreter->layout.interpreter_code_counter)
         counter = machine_code_code_counter(image_section(inspection->elf, ".text"),
                                             interpreter->layout.code_version);
     if (inspection->version == PYTHON_VERSION(3, 12))
@@ -156,8 +155,9 @@ static bool find_variables(const Inspection *inspection, const RuntimeOffsets *o
     uint64_t runtime = inspection->runtime.address;
     if (inspection->version < PYTHON_VERSION(3, 7)) {
         Region getter = image_at(inspection->elf, address_of(inspection, GET_INTERPRETERS));
-        variables->interpreters = address_of(inspection, INTERPRETERS)
-                                      ?: machine_code_returned_variable(getter, inspection->header.e_machine);
+        variables->interpreters =
+            address_of(inspection, INTERPRETERS)
+                ?: machine_code_returned_variable(getter, elf_file_header(inspection->elf)->e_machine);
         variables->gil_holder = address_of(inspection, CURRENT_THREAD);
     } else if (runtime) {
         variables->interpreters = runtime + offsets->interpreters;
@@ -177,15 +177,13 @@ static bool inspect(Inspection *inspection, Python *python) {
     if (address_of(inspection, PYPY))
         return refuse(python, "PyPy is not CPython");
     find_version(inspection, python);
-    if (inspection->header.e_ident[EI_CLASS] != ELFCLASS64)
-        return refuse(python, "32-bit interpreters are not supported");
     RuntimeOffsets runtime;
     return find_layout(inspection, python, &runtime) && find_variables(inspection, &runtime, python);
 }
 
-bool python_recognise(Elf *elf, Python *python) {
+bool python_recognise(const ElfFile *elf, Python *python) {
     Inspection inspection = {.elf = elf};
-    if (!elf || !gelf_getehdr(elf, &inspection.header))
+    if (!elf)
         return false;
     inspection.runtime = image_section(elf, ".PyRuntime");
     bool is_dynamic = image_find_symbols(elf, SHT_DYNSYM, SYMBOL_NAMES, inspection.symbols, SYMBOL_COUNT);

@@ -1,9 +1,8 @@
 /* Recognises a Python interpreter from its ELF file. */
 #pragma once
 
+#include "daemon/native/elf_file.h"
 #include "daemon/python/layouts.h"
-
-#include <libelf.h>
 
 /* What a file says about the interpreter in it. Plain data. */
 typedef struct {
@@ -16,4 +15,4 @@ typedef struct {
 
 /* False if the file holds no Python of any kind. One that is unknown is never guessed at: it gets a problem.
  */
-bool python_recognise(Elf *elf, Python *python);
+bool python_recognise(const ElfFile *elf, Python *python);

@@ -28,11 +28,9 @@ static bool find_offsets(const Process *process, AsyncioOffsets *offsets) {
     size_t bytes;
     const Mapping *mappings = g_bytes_get_data(process->mappings, &bytes);
     for (size_t i = 0; i < bytes / sizeof *mappings; i++) {
-        Region section = image_section(binary_elf(mappings[i].binary), ".AsyncioDebug");
-        if (section.bytes >= sizeof *offsets) {
-            memcpy(offsets, section.data, sizeof *offsets);
+        const ElfFile *file = binary_elf(mappings[i].binary);
+        if (file && bytes_copy(elf_file_named_contents(file, ".AsyncioDebug"), 0, offsets, sizeof *offsets))
             return true;
-        }
     }
     return false;
 }

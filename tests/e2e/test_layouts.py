@@ -24,7 +24,8 @@ def library(tmp_path_factory):
     path = tmp_path_factory.mktemp("layouts") / "libinterpreters.so"
     flags = output("pkg-config", "--cflags", "--libs", "glib-2.0", "libelf").split()
     sources = [ROOT / "daemon" / "python" / f"{name}.c" for name in SOURCES]
-    output("cc", "-O1", "-shared", "-fPIC", "-D_GNU_SOURCE", "-I", ROOT, "-o", path, *sources, *flags)
+    sources.append(ROOT / "daemon" / "native" / "elf_file.c")
+    output("cc", "-O1", "-DXXH_INLINE_ALL", "-shared", "-fPIC", "-D_GNU_SOURCE", "-I", ROOT, "-o", path, *sources, *flags)
     return path
 
 
@@ -35,7 +36,8 @@ def test_offsets_equal_the_headers(library, python, tmp_path):
     require(os.path.exists(f"{headers}/Python.h"), f"{python} has no headers")
     files = {line.split()[-1] for line in maps if re.search(r"r-xp.*/(lib)?python[^/]*$", line)}
     includes = ["-I", ROOT, "-I", headers, "-I", f"{headers}/internal"]
-    output("cc", "-w", *includes, STACKS / "check_layout.c", library, "-lelf", "-o", tmp_path / "check")
+    includes += output("pkg-config", "--cflags", "glib-2.0").split()
+    output("cc", "-w", *includes, STACKS / "check_layout.c", library, "-o", tmp_path / "check")
     assert output(tmp_path / "check", *files) == ""
     if python.version[:2] == (3, 12):
         # What is found without symbols must be what the symbol says, or nothing.

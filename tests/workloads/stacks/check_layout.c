@@ -203,9 +203,8 @@ static void check_runtime(const struct python_variables *variables) {
 
 int main(int argc, char **argv) {
     Python python;
-    elf_version(EV_CURRENT);
     for (int i = 1; i < argc; i++) {
-        if (!python_recognise(elf_begin(open(argv[i], O_RDONLY), ELF_C_READ_MMAP, NULL), &python))
+        if (!python_recognise(elf_file_new(open(argv[i], O_RDONLY)), &python))
             continue;
         check_thread(&python.interpreter.layout);
         check_frame(&python.interpreter.layout);
