@@ -196,6 +196,13 @@ static bool listen_to_ring(Profiler *profiler, GError **error) {
     return result >= 0 || fail(error, ERROR_FAILED, "cannot watch the ring buffer: %s", g_strerror(-result));
 }
 
+static void set_rate_and_patterns(Profiler *profiler, const Settings *settings) {
+    profiler->frequency_hz = settings->frequency_hz;
+    recordings_set_base_period(profiler->recordings, period_of(settings->frequency_hz));
+    processes_set_patterns(profiler->workshop.processes, settings);
+    profiler_scan(profiler);
+}
+
 static bool start(Profiler *profiler, const Settings *settings, GError **error) {
     Workshop *workshop = &profiler->workshop;
     workshop->sampler = sampler_new(workshop->deadline, take_record, profiler, error);
@@ -205,10 +212,12 @@ static bool start(Profiler *profiler, const Settings *settings, GError **error) 
         stack_namer_new(workshop->functions, sampler_controls(workshop->sampler)->giant_frame_bytes);
     workshop->processes =
         processes_new(workshop->sampler, workshop->deadline, workshop->functions, &profiler->process_sink);
-    return sampler_set_scope(workshop->sampler, settings->cgroups, settings->descendants_of, error) &&
-           listen_to_ring(profiler, error) &&
-           sampler_start(workshop->sampler, period_of(settings->frequency_hz), error) &&
-           profiler_configure(profiler, settings, error);
+    if (!sampler_set_scope(workshop->sampler, settings->cgroups, settings->descendants_of, error) ||
+        !listen_to_ring(profiler, error) ||
+        !sampler_start(workshop->sampler, period_of(settings->frequency_hz), error))
+        return false;
+    set_rate_and_patterns(profiler, settings);
+    return true;
 }
 
 Profiler *profiler_new(const Settings *settings, sd_event *loop, FunctionTable *functions,
@@ -242,10 +251,7 @@ void profiler_free(Profiler *profiler) {
 bool profiler_configure(Profiler *profiler, const Settings *settings, GError **error) {
     if (!sampler_set_scope(profiler->workshop.sampler, settings->cgroups, settings->descendants_of, error))
         return false;
-    profiler->frequency_hz = settings->frequency_hz;
-    recordings_set_base_period(profiler->recordings, period_of(settings->frequency_hz));
-    processes_set_patterns(profiler->workshop.processes, settings);
-    profiler_scan(profiler);
+    set_rate_and_patterns(profiler, settings);
     return true;
 }
 

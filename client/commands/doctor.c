@@ -1,6 +1,7 @@
 /* smolder doctor: checks the host, the daemon and its store, and gives the cure for each failure. */
 #include "client/commands.h"
 #include "client/connection.h"
+#include "client/terminal/terminal.h"
 #include "include/prerequisites.h"
 #include "include/text.h"
 
@@ -105,10 +106,8 @@ static bool run_doctor(Invocation *invocation, GError **error) {
             printf("%-5s %-11s %s\n", ok ? "ok" : "FAIL", reply_text(check, "name"),
                    reply_text(check, "message"));
     }
-    if (as_json) {
-        g_autofree char *text = json_dumps(report, JSON_INDENT(2));
-        puts(text);
-    }
+    if (as_json)
+        print_json(g_steal_pointer(&report));
     return true;
 }
 

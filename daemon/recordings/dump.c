@@ -84,14 +84,9 @@ static bool gather(Recording *recording, pid_t pid, uint32_t account, GError **e
 
 static void emit_threads(Recording *recording) {
     Dump *dump = recording->state;
-    Frame marker = {function_table_marker(recording->workshop->functions, NAME_NO_STACK), 0};
     for (GTreeNode *node = g_tree_node_first(dump->threads); node; node = g_tree_node_next(node)) {
         Sample sample = *(const Sample *)g_tree_node_value(node);
         sample.value = 0;
-        if (!sample.depth) {
-            sample.frames = &marker;
-            sample.depth = 1;
-        }
         recording_emit(recording, &sample);
     }
 }

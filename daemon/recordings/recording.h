@@ -44,6 +44,5 @@ struct Recording {
 
 extern const Recorder CPU_RECORDER, WALL_RECORDER, MEMORY_RECORDER;
 
-static inline void recording_emit(const Recording *recording, const Sample *sample) {
-    recording->sink.add_sample(recording->sink.self, sample);
-}
+/* A sample without frames gets the marker that says so. */
+void recording_emit(const Recording *recording, const Sample *sample);

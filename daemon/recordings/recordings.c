@@ -119,6 +119,17 @@ void recordings_stop(Recordings *recordings, Recording *recording) {
     release_slot(recordings, recording);
 }
 
+void recording_emit(const Recording *recording, const Sample *sample) {
+    Sample marked = *sample;
+    Frame marker = {0};
+    if (!sample->depth) {
+        marker.function = function_table_marker(recording->workshop->functions, NAME_NO_STACK);
+        marked.frames = &marker;
+        marked.depth = 1;
+    }
+    recording->sink.add_sample(recording->sink.self, &marked);
+}
+
 void recordings_take(Recordings *recordings, const struct sample_record *record, const Sample *sample) {
     for (gint slot = -1; (slot = g_bit_nth_lsf(record->recordings, slot)) >= 0;) {
         Recording *recording = recordings->slots[slot];

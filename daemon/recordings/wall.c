@@ -53,12 +53,6 @@ static void pay_owed_time(const Recording *recording, Thread *thread) {
     if (!thread->owed_ticks)
         return;
     Sample sample = *thread->on_cpu;
-    Frame marker = {0};
-    if (!sample.depth) {
-        marker.function = function_table_marker(recording->workshop->functions, NAME_NO_STACK);
-        sample.frames = &marker;
-        sample.depth = 1;
-    }
     sample.value = thread->owed_ns;
     sample.repeats = thread->owed_ticks - 1;
     thread->owed_ns = thread->owed_ticks = 0;
