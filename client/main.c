@@ -56,7 +56,7 @@ static void occupy_closed_streams(void) {
 
 int main(int argc, char **argv) {
     occupy_closed_streams();
-    setlocale(LC_CTYPE, "");
+    setlocale(LC_CTYPE, "C.UTF-8"); /* All our text is UTF-8, but libraries would go by the locale. */
     if (argc < 2) {
         print_help(stderr);
         return EXIT_USAGE;

@@ -157,7 +157,7 @@ static bool run(char **command_line, pid_t *stand_in, GError **error) {
 }
 
 int main(G_GNUC_UNUSED int argc, char **argv) {
-    setlocale(LC_CTYPE, "");
+    setlocale(LC_CTYPE, "C.UTF-8"); /* All our text is UTF-8, but libraries would go by the locale. */
     g_set_prgname("smolderd");
     g_log_set_default_handler(write_log, NULL);
     g_autoptr(GError) error = NULL;

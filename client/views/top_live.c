@@ -4,7 +4,6 @@
 #include "client/times.h"
 
 #include <curses.h>
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -96,7 +95,6 @@ bool top_live(const Target *target, const char *socket_path, TopOptions options,
     g_autoptr(Profile) profile = NULL;
     if (!update(&profile, target, socket_path, error))
         return false;
-    (void)setlocale(LC_CTYPE, "C.UTF-8"); /* All our output is UTF-8, but curses would go by the locale. */
     SCREEN *screen = newterm(NULL, stdout, stdin);
     if (!screen)
         return fail(error, ERROR_FAILED, "cannot drive this terminal: check TERM");

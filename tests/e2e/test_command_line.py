@@ -1,13 +1,25 @@
 """Help, and the slips that a newcomer makes."""
 
+import subprocess
+
 import pytest
-from harness import smolder
+from harness import BUILD, smolder
 
 
 @pytest.mark.parametrize("command", ["top", "serve"])
 def test_help_for_one_command(command):
     text = smolder("help", command).stdout
     assert f"smolder {command}" in text and text == smolder(command, "--help").stdout
+
+
+@pytest.mark.parametrize("command", [["smolder", "top"], ["smolderd"]])
+def test_the_c_locale_changes_no_text(command):
+    def run(*arguments):
+        line = [BUILD / command[0], *command[1:], *arguments]
+        return subprocess.run(line, env={"LC_ALL": "C"}, capture_output=True, encoding="utf-8")
+
+    assert "[OPTION…]" in run("--help").stdout
+    assert "é" in run(*(["--all", "--since=é"] if command[1:] else ["--retention=é"])).stderr
 
 
 @pytest.mark.parametrize("command", ["doctor", "ps", "serve", "status"])
