@@ -41,7 +41,6 @@ export PYTHONDONTWRITEBYTECODE := 1
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
-.SECONDARY:
 
 all: $(BUILD)/smolderd $(BUILD)/smolder
 

@@ -18,6 +18,9 @@ SANITIZED_FLAGS := BUILD=$(SANITIZED) CC=$(CLANG) \
 # Without this, GLib before 2.76 hides its allocations from AddressSanitizer.
 SANITIZED_ENVIRONMENT := G_SLICE=always-malloc UBSAN_OPTIONS=print_stacktrace=1
 
+# Otherwise make would delete these, as steps between two patterns.
+.SECONDARY: $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard tests/*/*.c)) $(FUZZERS:%=$(BUILD)/fuzz/%)
+
 .PHONY: test unit-tests test-sanitized fuzz test-vm
 unit-tests: $(UNIT_TESTS)
 
@@ -34,10 +37,13 @@ test-sanitized: packages-test+sanitizers
 fuzz: packages-sanitizers
 	+@$(BUILD_NOW) $(SANITIZED_FLAGS) $(FUZZERS:%=fuzz-%)
 
+# Its server frees on another thread, so libFuzzer would search for a leak after each input. It still does at the end.
+fuzz-serve_request: FUZZ_FLAGS += -detect_leaks=0
+
 fuzz-%: $(BUILD)/fuzz/%
 	@mkdir -p $<.corpus
 	@$(SANITIZED_ENVIRONMENT) $< -seed=1 -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$<. \
-		$<.corpus $(wildcard tests/fuzz/seeds/$*) >$<.log 2>&1 || { tail -n 60 $<.log; false; }
+		$(FUZZ_FLAGS) $<.corpus $(wildcard tests/fuzz/seeds/$*) >$<.log 2>&1 || { tail -n 60 $<.log; false; }
 	@echo "  FUZZ   $*: $$(tail -n 1 $<.log)"
 
 test-vm: packages-test+vm+vm-more
