@@ -13,6 +13,7 @@ import urllib.error
 import urllib.request
 
 import pytest
+from fleet import StandIn, decode
 from harness import BUILD, WORKLOADS, Daemon
 
 USER, OTHER = 61001, 61002
@@ -136,7 +137,7 @@ def test_commands_on_history(host, command, state):
             assert status == 1 and "use sudo" in output and "covert" not in output, name
 
 
-@pytest.mark.parametrize("command", ["dump", "record --mode wall --duration 0.2s"])
+@pytest.mark.parametrize("command", ["dump", "dump --json", "record --mode wall --duration 0.2s"])
 def test_commands_on_live_processes(host, command):
     for name, process in host.programs["live"].items():
         status, output = host.smolder(USER, *command.split(), process.pid)
@@ -164,6 +165,25 @@ def test_lists_have_only_the_users_own(host, command):
         assert "live_covert" in host.smolder(None, *command.split())[1]
 
 
+@pytest.mark.parametrize("mode", ["cpu", "memory"])
+def test_other_recordings(host, mode):
+    for name in HIDDEN:
+        status, output = host.smolder(
+            USER, "record", f"--mode={mode}", "--duration=0.2s", host.programs["live"][name].pid
+        )
+        assert status == 1 and "use sudo" in output and "covert" not in output, name
+
+
+def test_push(host):
+    state = host.daemon.directory / "pushed"
+    state.mkdir()
+    os.chown(state, USER, USER)
+    with StandIn() as server:
+        assert host.smolder(USER, "push", "--once", "--state-dir", state, "--url", server.url)[0] == 0
+    series = [decode(decode(body)[1][0]) for body in server.accepted]
+    assert_only_own("".join(str(each[1]) + readable(decode(each[2][0])[1][0]) for each in series))
+
+
 def test_root_sees_all_of_them(host):
     output = host.smolder(None, "export", "--all")[1]
     assert all(f"in_{state}_covert_{name} " in output for state in host.programs for name in HIDDEN)
@@ -172,14 +192,19 @@ def test_root_sees_all_of_them(host):
 def test_names_and_status_give_nothing_away(host):
     refusals = [host.smolder(USER, "top", "--service", name) for name in ("live_covert_root.py", "absent")]
     assert refusals[0][1].replace("live_covert_root.py", "absent") == refusals[1][1] and refusals[0][0] == 1
-    status, output = host.smolder(USER, "status", "--json")
-    assert status == 0 and "covert" not in output
+    for command in ("status", "doctor"):
+        status, output = host.smolder(USER, command, "--json")
+        assert status == 0 and "covert" not in output
 
 
 def test_the_raw_socket(host):
     for request in ("profile", "timeline", "dump", "record"):
         for name in HIDDEN:
             assert '"denied"' in host.ask(USER, request=request, pid=host.programs["live"][name].pid)
+    for request in ("profile", "timeline"):
+        for name in HIDDEN:
+            assert '"denied"' in host.ask(USER, request=request, pid=host.programs["exited"][name].pid)
+    assert_only_own(host.ask(USER, request="processes", since_us=1), "exited_own")
     assert_only_own(host.ask(USER, request="window", merge=True))
     assert_only_own(host.ask(USER, request="profile", all=True, by_thread=True))
     assert_only_own(host.ask(USER, request="counters"), "live_own")
@@ -294,6 +319,9 @@ def test_the_secret_is_in_no_output_store_or_log(start_daemon):
         "ps --since 1h --json",
         "export --all --frames all --format pprof",
         f"dump --json {process.pid}",
+        f"record --json --mode wall --duration 0.2s --frames all {process.pid}",
+        "flame --all --frames all -o -",
+        "lines --all --limit 0",
     ):
         assert "keeper" in host.smolder(None, *command.split())[1]
     host.daemon.stop()

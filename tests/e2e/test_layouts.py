@@ -25,7 +25,20 @@ def library(tmp_path_factory):
     flags = output("pkg-config", "--cflags", "--libs", "glib-2.0", "libelf").split()
     sources = [ROOT / "daemon" / "python" / f"{name}.c" for name in SOURCES]
     sources.append(ROOT / "daemon" / "native" / "elf_file.c")
-    output("cc", "-O1", "-DXXH_INLINE_ALL", "-shared", "-fPIC", "-D_GNU_SOURCE", "-I", ROOT, "-o", path, *sources, *flags)
+    output(
+        "cc",
+        "-O1",
+        "-DXXH_INLINE_ALL",
+        "-shared",
+        "-fPIC",
+        "-D_GNU_SOURCE",
+        "-I",
+        ROOT,
+        "-o",
+        path,
+        *sources,
+        *flags,
+    )
     return path
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import resource
 import select
 import shutil
 import signal
@@ -11,8 +12,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from clients import Caller
 from conftest import require
-from harness import WORKLOADS, wait_until
+from harness import WORKLOADS, line_with, wait_until
 
 AWKWARD, NEIGHBOUR, SUBORDINATE = 61001, 61002, 610_000_000
 MAX_PROCESSES = 16384
@@ -35,12 +37,13 @@ def samples(daemon):
 class Neighbour:
     """Runs a new function on request."""
 
-    def __init__(self, daemon, user=NEIGHBOUR, python=PYTHON):
+    def __init__(self, daemon, user=NEIGHBOUR, python=PYTHON, is_sought=True):
         self.daemon = daemon
         self.process = start(daemon, "neighbour", user=user, python=python)
         self.names = []
         assert self.process.stdout.readline() == "ready\n"
-        daemon.smolder("ps")
+        if is_sought:
+            daemon.smolder("ps")
 
     def work(self):
         self.names.append(f"neighbour_{len(self.names)}")
@@ -75,7 +78,9 @@ def has_output(process):
 
 
 @pytest.mark.parametrize(
-    "scene", [["many_names"], ["large_code", 8000], ["large_code", 1 << 20], ["forks"], ["mappings"]], ids=str
+    "scene",
+    [["many_names"], ["many_stacks"], ["large_code", 8000], ["large_code", 1 << 20], ["forks"], ["mappings"]],
+    ids=str,
 )
 def test_a_flood_costs_a_neighbour_nothing(daemon, scene):
     neighbour, awkward = Neighbour(daemon), start(daemon, *scene)
@@ -108,6 +113,56 @@ def test_a_flood_of_files_leaves_room_for_a_new_interpreter(daemon):
     assert any(
         "Py_BytesMain (python3)" in stack for stack in daemon.stacks(neighbour.process.pid, "--frames", "all")
     )
+    assert_sound(daemon)
+
+
+def test_what_is_past_a_limit_is_cut(daemon):
+    awkward = start(daemon, "past_the_limits")
+    assert awkward.stdout.readline() == "holding\n"
+    frames = {frame for stack in daemon.stacks(awkward.pid, "--by", "line") for frame in stack}
+    [(name, path)] = [frame.split() for frame in frames if frame.startswith("nnn")]
+    assert 1000 < name.count("n") <= 1024 and path.count("p") <= 4096
+    assert path.endswith(f":{line_with('neighbours/awkward.py', 'def link(')})")
+    assert_sound(daemon)
+
+
+@pytest.mark.parametrize("how", ["truncated", "rewritten"])
+def test_a_library_that_is_spoilt_before_its_samples_are_read(daemon, how):
+    neighbour, awkward = Neighbour(daemon), start(daemon, "spoilt_library", how)
+    assert awkward.stdout.readline() == "worked\n"
+    assert any("adler32" in stack[-1] for stack in daemon.stacks(awkward.pid))
+    with paused(daemon):
+        awkward.communicate()
+    stacks = daemon.stacks(awkward.pid)
+    assert not any("crc32" in stack[-1] for stack in stacks)
+    assert sum(count for stack, count in stacks.items() if "spoilt_library" in "".join(stack)) >= 50
+    neighbour.work()
+    neighbour.assert_whole()
+    assert_sound(daemon)
+
+
+def test_an_interpreter_met_without_descriptors_is_found_later(daemon):
+    neighbour, pid = Neighbour(daemon), daemon.process.pid
+    with Caller(daemon) as caller:
+        caller.ask("status")
+        usual = resource.prlimit(
+            pid, resource.RLIMIT_NOFILE, (3, resource.prlimit(pid, resource.RLIMIT_NOFILE)[1])
+        )
+        newcomer = Neighbour(daemon, python=shutil.copy(PYTHON, daemon.directory), is_sought=False)
+        newcomer.work()
+        neighbour.work()
+        caller.ask("status")
+        resource.prlimit(pid, resource.RLIMIT_NOFILE, usual)
+
+    def is_named():
+        newcomer.work()
+        return (
+            "Py_BytesMain"
+            in daemon.smolder("export", newcomer.process.pid, "--frames=all", check=False).stdout
+        )
+
+    wait_until(is_named, "the new interpreter to be found")
+    neighbour.assert_whole()
     assert_sound(daemon)
 
 

@@ -7,6 +7,7 @@ import os
 import resource
 import socket
 import subprocess
+import threading
 
 import pytest
 from clients import Caller, ask, error_code, generate_history, sample_count, spin, start_spinner
@@ -145,6 +146,11 @@ def test_recordings_are_bounded_and_end_with_their_callers(served):
             for _ in range(5)
         ]
         assert codes == [None] * 4 + ["limit"]
+        codes = [
+            error_code(callers.enter_context(Caller(served)).ask("record", pid=spinner.pid))
+            for _ in range(13)
+        ]
+        assert codes == [None] * 12 + ["limit"]
     wait_until(lambda: served.ask(request="status")["daemon"]["recordings"] == 0, "the recordings to end")
 
 
@@ -175,6 +181,31 @@ def test_callers_that_never_read_or_vanish_hold_up_nobody(served):
         assert status["samples"]["lost"]["ring_full"] == 0
         assert status["daemon"]["memory_bytes"] < 160 << 20
     wait_until(lambda: clients(served) == 0, "the connections to end")
+
+
+def test_the_largest_query_again_and_again_holds_up_nobody(served):
+    answers, done = [], threading.Event()
+
+    def repeat(caller):
+        with caller:
+            while not done.is_set():
+                answers.append(error_code(caller.ask("profile", packed=True, **GENERATED)))
+
+    threads = [threading.Thread(target=repeat, args=[Caller(served, 1000)]) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    try:
+        wait_until(lambda: len(answers) >= len(threads), "the first answers")
+        assert (
+            sample_count(ask(served, "profile", OWNER, pid=spin(start_spinner(served, user=OWNER)).pid)) > 0
+        )
+        status = served.ask(request="status")
+    finally:
+        done.set()
+        for thread in threads:
+            thread.join()
+    assert set(answers) == {None} and status["samples"]["lost"]["ring_full"] == 0
+    assert status["daemon"]["memory_bytes"] < 160 << 20
 
 
 def test_it_recovers_from_running_out_of_descriptors(served):

@@ -4,12 +4,17 @@ import _ctypes
 import ctypes
 import mmap
 import os
+import random
+import resource
+import shutil
 import struct
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
+MAPS = Path("/proc/self/maps")
 SHT_DYNSYM = 11
 CLONE_VM, CLONE_FILES, CLONE_NEWUSER = 0x100, 0x400, 0x10000000
 EXECUTABLE = {"flags": mmap.MAP_PRIVATE, "prot": mmap.PROT_READ | mmap.PROT_EXEC}
@@ -52,6 +57,44 @@ def neighbour():
 def many_names():
     for batch in range(1000):
         run_named([f"made_{batch}_{number}" for number in range(1000)], 0.001)
+
+
+def many_stacks():
+    """Each sample has a stack of its own, a thousand frames deep."""
+    links = [type(link)(link.__code__.replace(co_name=name, co_qualname=name), {}) for name in "abcd"]
+    choices = random.Random(1).choices
+    for _ in range(1000):
+        link([lambda _: spin(0.001), *choices(links, k=1000)])
+
+
+def past_the_limits():
+    """A name, a path, a line table and a list of mappings that are too long."""
+    with open(_ctypes.__file__, "rb") as library:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
+        kept = [mmap.mmap(library.fileno(), 4096, **EXECUTABLE) for _ in range(1500)]
+    table = link.__code__.co_linetable.ljust(5 << 20, b"\x80")
+    kept += run_named(["n" * 100_000], 0.1, co_filename="/" + "p" * 100_000, co_linetable=table)
+    hold()
+
+
+def spoilt_library(how):
+    """Works in two functions of a copy of zlib, each up to a line of input. Then it spoils the copy."""
+    with tempfile.NamedTemporaryFile(suffix=".so") as copy:
+        shutil.copyfile(
+            next(line.split()[-1] for line in MAPS.read_text().splitlines() if "/libz.so" in line), copy.name
+        )
+        library, data = ctypes.CDLL(copy.name), bytes(1 << 20)
+        for function in (library.adler32_z, library.crc32_z):
+            end = time.thread_time() + 0.05
+            while time.thread_time() < end:
+                function(0, data, ctypes.c_size_t(len(data)))
+            print("worked", flush=True)
+            sys.stdin.readline()
+        if how == "truncated":
+            copy.truncate(0)
+        else:
+            os.pwrite(copy.fileno(), random.Random(1).randbytes(os.path.getsize(copy.name)), 0)
+    os._exit(0)
 
 
 def large_code(table_bytes):

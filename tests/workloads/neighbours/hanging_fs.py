@@ -1,7 +1,7 @@
 """A FUSE file system that answers its owner and leaves everyone else waiting: `hanging_fs.py DIR UID`.
 
-Run it in a mount namespace of its own. The file N.so has N MiB, and anyone may read 1.so. It prints a line for
-each request that it leaves unanswered. See include/uapi/linux/fuse.h."""
+Run it in a mount namespace of its own. The file N.so has N MiB, and anyone may read 1.so. It prints a line
+for each request that it leaves unanswered. See include/uapi/linux/fuse.h."""
 
 import ctypes
 import errno
