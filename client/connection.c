@@ -4,6 +4,7 @@
 #include "include/cleanup.h"
 #include "include/errors.h"
 #include "include/socket_address.h"
+#include "include/text.h"
 
 #include <string.h>
 
@@ -101,11 +102,40 @@ static bool check_reply(const json_t *reply, GError **error) {
     return fail(error, code, "%s", message);
 }
 
+/* If the text ends in the member that `opening` begins, a string without escapes: removes and returns it. */
+static json_t *cut_last_string(GString *text, const char *opening) {
+    if (!text_ends_with(text->str, text->len, "\""))
+        return NULL;
+    const char *end = text->str + text->len - 1, *quote = memrchr(text->str, '"', text->len - 1);
+    if (!quote || !text_ends_with(text->str, quote + 1 - text->str, opening) ||
+        memchr(quote, '\\', end - quote))
+        return NULL;
+    json_t *string = json_stringn_nocheck(quote + 1, end - quote - 1);
+    g_string_truncate(text, quote + 1 - text->str - strlen(opening));
+    return string;
+}
+
+/* A profile ends in megabytes of base64, which jansson would read a character at a time. */
+static json_t *parse_reply(GString *line) {
+    if (!text_ends_with(line->str, line->len, "}\n"))
+        return json_loadb(line->str, line->len, 0, NULL);
+    g_string_truncate(line, line->len - strlen("}\n"));
+    g_autoptr(json_t) samples = cut_last_string(line, ",\"samples\":\"");
+    g_autoptr(json_t) nodes = cut_last_string(line, ",\"nodes\":\"");
+    g_string_append_c(line, '}');
+    json_t *reply = json_loadb(line->str, line->len, 0, NULL);
+    if (nodes)
+        json_object_set(reply, "nodes", nodes);
+    if (samples)
+        json_object_set(reply, "samples", samples);
+    return reply;
+}
+
 json_t *connection_receive(Connection *connection, GError **error) {
     g_autoptr(GString) line = g_string_new(NULL);
     if (!read_line(connection, line, error))
         return NULL;
-    g_autoptr(json_t) reply = json_loadb(line->str, line->len, 0, NULL);
+    g_autoptr(json_t) reply = parse_reply(line);
     return check_reply(reply, error) ? g_steal_pointer(&reply) : NULL;
 }
 

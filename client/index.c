@@ -2,6 +2,8 @@
 #include "client/index.h"
 
 #define FIRST_CAPACITY 16
+/* From here on, cache misses and page faults cost more than longer searches do. */
+#define LARGE_CAPACITY (1 << 17)
 
 void index_grow(Index *index) {
     uint32_t capacity = MAX(index->capacity * 2, FIRST_CAPACITY);
@@ -17,6 +19,7 @@ void index_grow(Index *index) {
     g_free(index->slots);
     index->slots = slots;
     index->capacity = capacity;
+    index->most = capacity < LARGE_CAPACITY ? capacity / 2 : capacity / 5 * 4;
 }
 
 void index_clear(Index *index) {

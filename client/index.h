@@ -16,7 +16,7 @@ typedef struct {
 /* All zeros is an empty index. */
 typedef struct {
     IndexSlot *slots;
-    uint32_t capacity, count;
+    uint32_t capacity, count, most;
 } Index;
 
 void index_grow(Index *index);
@@ -25,11 +25,17 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Index, index_clear)
 
 typedef bool (*IndexMatch)(const void *element, const void *key, size_t size);
 
+/* Lets other work hide the cache miss of a search that is to come. */
+static inline void index_prefetch(const Index *index, uint32_t hash) {
+    if (index->slots)
+        __builtin_prefetch(&index->slots[hash & (index->capacity - 1)]);
+}
+
 /* The slot of the element of `array`, whose elements have `size` bytes, that matches `key`; or else the free
  * slot for it, which index_fill can take until the next search. */
 static inline IndexSlot *index_search(Index *index, const GArray *array, size_t size, uint32_t hash,
                                       IndexMatch matches, const void *key) {
-    if (index->count >= index->capacity / 2)
+    if (index->count >= index->most)
         index_grow(index);
     for (uint32_t at = hash;; at++) {
         IndexSlot *slot = &index->slots[at & (index->capacity - 1)];
@@ -66,4 +72,13 @@ static inline uint32_t index_intern(Index *index, GArray *array, const void *rec
     if (position == array->len)
         g_array_append_vals(array, record, 1);
     return position;
+}
+
+#define GROWTH_STEP 64
+
+/* An element of an array that grows with zeros. */
+static inline uint32_t *number_at(GArray *numbers, uint32_t position) {
+    if (G_UNLIKELY(position >= numbers->len))
+        g_array_set_size(numbers, position + GROWTH_STEP);
+    return &g_array_index(numbers, uint32_t, position);
 }

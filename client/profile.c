@@ -8,12 +8,12 @@ struct ProfileIndex {
     gatomicrefcount references;
     GStringChunk *text;
     GArray *string_list; /* const char *, into `text` */
-    /* Most names have one function, and many functions one node. The first is found by number, and stays out
-     * of the hash index, where each entry costs a cache miss. 0 is none. */
-    GArray *first_functions; /* uint32_t for each string: the function with that name, plus one. */
-    GArray *first_nodes;     /* uint32_t for each function. */
-    bool functions_changed;  /* Since they were indexed. */
-    Index strings, functions, nodes, processes, contexts;
+    /* Most names have one function, and many functions one node. The first is found by its name or number,
+     * and stays out of the hash index, where each entry costs a cache miss. */
+    GArray *first_nodes;                         /* uint32_t for each function; 0 is none. */
+    bool functions_changed;                      /* Since they were indexed. */
+    guint function_room, node_room, sample_room; /* See `extend`. */
+    Index strings, names, functions, nodes, processes, contexts;
 };
 
 /* These are compared as bytes, so they must have no padding. */
@@ -22,8 +22,6 @@ G_STATIC_ASSERT(sizeof(SampleContext) == 4 * sizeof(uint32_t) + 2 * sizeof(char 
 G_STATIC_ASSERT(sizeof(Node) == 3 * sizeof(uint32_t));
 
 #define TEXT_BLOCK_BYTES 16384
-#define EMPTY_STRING 0
-#define GROWTH_STEP 64
 #define new_array(type) g_array_new(FALSE, FALSE, sizeof(type))
 
 Profile *profile_new(Mode mode) {
@@ -46,8 +44,6 @@ Profile *profile_new(Mode mode) {
     g_atomic_ref_count_init(&profile->index->references);
     profile->index->text = g_string_chunk_new(TEXT_BLOCK_BYTES);
     profile->index->string_list = new_array(const char *);
-    g_array_append_vals(profile->index->string_list, &(const char *){""}, 1);
-    profile->index->first_functions = g_array_new(FALSE, TRUE, sizeof(uint32_t));
     profile->index->first_nodes = g_array_new(FALSE, TRUE, sizeof(uint32_t));
     g_array_append_vals(profile->nodes, &(Node){0}, 1);
     profile_add_process(profile, &(ProfileProcess){.uid = -1, .gid = -1});
@@ -64,13 +60,13 @@ void profile_free(Profile *profile) {
     if (!profile || !g_atomic_ref_count_dec(&profile->index->references))
         return;
     struct ProfileIndex *index = profile->index;
-    GArray *arrays[] = {profile->gaps,          profile->functions, profile->nodes, profile->processes,
-                        profile->contexts,      profile->samples,   profile->calls, index->string_list,
-                        index->first_functions, index->first_nodes};
+    GArray *arrays[] = {profile->gaps,      profile->functions, profile->nodes,
+                        profile->processes, profile->contexts,  profile->samples,
+                        profile->calls,     index->string_list, index->first_nodes};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_array_unref(arrays[i]);
-    Index *indexes[] = {&index->strings, &index->functions, &index->nodes, &index->processes,
-                        &index->contexts};
+    Index *indexes[] = {&index->strings, &index->names,     &index->functions,
+                        &index->nodes,   &index->processes, &index->contexts};
     for (size_t i = 0; i < G_N_ELEMENTS(indexes); i++)
         index_clear(indexes[i]);
     g_string_chunk_free(index->text);
@@ -78,79 +74,144 @@ void profile_free(Profile *profile) {
     g_free(profile);
 }
 
+/* Returns `count` new elements at the end of an array that is known to have room for `*room`. GLib's own
+ * calls cost more than all else that adding a node takes. */
+static inline void *extend(GArray *array, guint *room, guint count, size_t size) {
+    guint length = array->len;
+    if (G_UNLIKELY(length + count > *room))
+        g_array_set_size(array, *room = length + count + GROWTH_STEP);
+    array->len = length + count;
+    return array->data + length * size;
+}
+
 static bool same_text(const void *element, const void *text, G_GNUC_UNUSED size_t size) {
     return strcmp(*(const char *const *)element, text) == 0;
 }
 
-/* Returns its position in `string_list`. */
-static uint32_t add_string(Profile *profile, const char *text) {
-    if (!text || !*text)
-        return EMPTY_STRING;
-    const char *end = text;
-    while (g_ascii_isprint(*end))
-        end++;
-    g_autofree char *printable = *end ? text_printable(text, strlen(text)) : NULL;
-    size_t length = printable ? strlen(printable) : (size_t)(end - text);
-    text = printable ? printable : text;
-
-    GArray *list = profile->index->string_list;
-    uint32_t position = index_find(&profile->index->strings, list, sizeof text,
-                                   (uint32_t)XXH3_64bits(text, length), same_text, text);
-    if (position == list->len) {
-        const char *copy = g_string_chunk_insert_len(profile->index->text, text, (gssize)length);
-        g_array_append_val(list, copy);
+/* Eight bytes at a time, of which the last may overlap. */
+static inline bool is_plain_ascii(const char *text, size_t length) {
+    typedef unsigned char Bytes __attribute__((vector_size(8)));
+    Bytes bytes = {0}, odd = {0};
+    if (length < sizeof bytes) {
+        while (g_ascii_isprint(*text))
+            text++;
+        return !*text;
     }
-    return position;
+    for (size_t at = 0; at < length; at += sizeof bytes) {
+        memcpy(&bytes, text + MIN(at, length - sizeof bytes), sizeof bytes);
+        odd |= (Bytes)(bytes - ' ' > '~' - ' ');
+    }
+    return !(uint64_t)odd;
 }
 
-static const char *string_at(const Profile *profile, uint32_t position) {
-    return g_array_index(profile->index->string_list, const char *, position);
+/* A string in its printable form. */
+typedef struct {
+    const char *text;
+    size_t length;
+    uint32_t hash;
+    char *escaped; /* For the caller to free; mostly NULL. */
+} Printable;
+
+G_ALWAYS_INLINE static inline Printable printable_of(const char *text) {
+    Printable printable = {.text = text, .length = strlen(text)};
+    if (!is_plain_ascii(text, printable.length)) {
+        printable.text = printable.escaped = text_printable(text, printable.length);
+        printable.length = strlen(printable.text);
+    }
+    printable.hash = (uint32_t)XXH3_64bits(printable.text, printable.length);
+    return printable;
+}
+
+static inline IndexSlot *search_strings(struct ProfileIndex *index, const Printable *key) {
+    return index_search(&index->strings, index->string_list, sizeof key->text, key->hash, same_text,
+                        key->text);
+}
+
+/* The copy that `slot` has, else a new one. */
+static const char *kept_text(struct ProfileIndex *index, const IndexSlot *slot, const Printable *key) {
+    return slot->position_plus_one
+               ? g_array_index(index->string_list, const char *, slot->position_plus_one - 1)
+               : g_string_chunk_insert_len(index->text, key->text, (gssize)key->length);
+}
+
+static const char *add_string(struct ProfileIndex *index, const char *text) {
+    Printable key = printable_of(text);
+    IndexSlot *slot = search_strings(index, &key);
+    text = kept_text(index, slot, &key);
+    if (!slot->position_plus_one) {
+        index_fill(&index->strings, slot, index->string_list, key.hash);
+        g_array_append_val(index->string_list, text);
+    }
+    if (key.escaped)
+        g_free(key.escaped);
+    return text;
 }
 
 const char *profile_add_string(Profile *profile, const char *text) {
-    return string_at(profile, add_string(profile, text));
+    static const char EMPTY[] = "";
+    return text && *text ? add_string(profile->index, text) : EMPTY;
 }
 
-/* An element of an array that grows with zeros. */
-static inline uint32_t *number_at(GArray *numbers, uint32_t position) {
-    if (G_UNLIKELY(position >= numbers->len))
-        g_array_set_size(numbers, position + GROWTH_STEP);
-    return &g_array_index(numbers, uint32_t, position);
+static bool has_name(const void *function, const void *name, G_GNUC_UNUSED size_t size) {
+    return strcmp(((const Function *)function)->name, name) == 0;
 }
 
-static uint32_t add_function(Profile *profile, Function key) {
-    uint32_t name = add_string(profile, key.name);
-    key.name = string_at(profile, name);
-    key.file = profile_add_string(profile, key.file);
-    key.object = profile_add_string(profile, key.object);
-    uint32_t *first = number_at(profile->index->first_functions, name);
-    if (!*first)
-        *first = g_array_append_val(profile->functions, key)->len;
-    else if (!index_same_bytes(profile_function(profile, *first - 1), &key, sizeof key))
-        return index_intern(&profile->index->functions, profile->functions, &key, sizeof key);
-    return *first - 1;
+static uint32_t add_function(Profile *profile, const Function *function) {
+    struct ProfileIndex *index = profile->index;
+    Printable name = printable_of(function->name ? function->name : "");
+    index_prefetch(&index->names, name.hash);
+    /* Functions often come file by file. */
+    const char *last_file =
+        profile->functions->len ? profile_function(profile, profile->functions->len - 1)->file : "";
+    Function key = {
+        .kind = function->kind,
+        .first_line = function->first_line,
+        .file = function->file && *last_file && g_str_equal(function->file, last_file)
+                    ? last_file
+                    : profile_add_string(profile, function->file),
+        .object = profile_add_string(profile, function->object),
+    };
+    IndexSlot *slot =
+        index_search(&index->names, profile->functions, sizeof key, name.hash, has_name, name.text);
+    if (!slot->position_plus_one) {
+        const char *kept = kept_text(index, search_strings(index, &name), &name);
+        index_fill(&index->names, slot, profile->functions, name.hash);
+        Function *added = extend(profile->functions, &index->function_room, 1, sizeof key);
+        *added = (Function){key.kind, key.first_line, kept, key.file, key.object};
+    }
+    if (name.escaped)
+        g_free(name.escaped);
+    const Function *first = profile_function(profile, slot->position_plus_one - 1);
+    key.name = first->name;
+    bool is_first = first->kind == key.kind && first->first_line == key.first_line &&
+                    first->file == key.file && first->object == key.object;
+    return is_first ? slot->position_plus_one - 1
+                    : index_intern(&index->functions, profile->functions, &key, sizeof key);
 }
 
-static void reindex_functions(Profile *profile) {
-    g_autoptr(GArray) functions = profile->functions;
+/* Returns the array that it replaced. */
+static GArray *reindex_functions(Profile *profile) {
+    GArray *functions = profile->functions;
     profile->functions = new_array(Function);
     profile->index->functions_changed = false;
-    g_array_set_size(profile->index->first_functions, 0);
+    profile->index->function_room = 0;
     for (guint i = 0; i < functions->len; i++)
-        add_function(profile, g_array_index(functions, Function, i));
+        add_function(profile, &g_array_index(functions, Function, i));
+    return functions;
 }
 
 uint32_t profile_add_function(Profile *profile, const Function *function) {
-    Function key = *function; /* It may lie in the array that is about to be replaced. */
-    if (profile->index->functions_changed)
-        reindex_functions(profile);
-    return add_function(profile, key);
+    if (G_LIKELY(!profile->index->functions_changed))
+        return add_function(profile, function);
+    g_autoptr(GArray) replaced G_GNUC_UNUSED = reindex_functions(profile); /* `function` may lie in it. */
+    return add_function(profile, function);
 }
 
 void profile_set_first_lines(Profile *profile, const uint32_t *first_lines) {
     for (guint i = 0; i < profile->functions->len; i++)
         g_array_index(profile->functions, Function, i).first_line = first_lines[i];
-    /* Most profiles get no more functions, and never need the index again. */
+    /* Most profiles get no more functions, and never need the indexes again. */
+    index_clear(&profile->index->names);
     index_clear(&profile->index->functions);
     profile->index->functions_changed = true;
 }
@@ -190,11 +251,17 @@ void profile_add_nodes(Profile *profile, uint32_t parent, const Frame *frames, u
         parent = nodes[at];
     if (at == count)
         return;
-    g_array_set_size(profile->nodes, first_new + count - at); /* All below a new node is new. */
+    /* All below a new node is new. */
+    extend(profile->nodes, &profile->index->node_room, count - at, sizeof(Node));
     for (uint32_t node = first_new; at < count; at++, node++) {
         g_array_index(profile->nodes, Node, node) = (Node){parent, frames[at]};
         parent = nodes[at] = node;
     }
+}
+
+void profile_expect_nodes(Profile *profile, uint32_t count) {
+    extend(profile->nodes, &profile->index->node_room, count, sizeof(Node));
+    profile->nodes->len -= count;
 }
 
 uint32_t profile_add_node(Profile *profile, uint32_t parent, Frame frame) {
@@ -227,7 +294,7 @@ uint32_t profile_add_context(Profile *profile, const SampleContext *context) {
 }
 
 void profile_add_sample(Profile *profile, const ProfileSample *sample) {
-    g_array_append_vals(profile->samples, sample, 1);
+    *(ProfileSample *)extend(profile->samples, &profile->index->sample_room, 1, sizeof *sample) = *sample;
 }
 
 void profile_stack(const Profile *profile, uint32_t node, GArray *frames) {

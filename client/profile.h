@@ -55,6 +55,7 @@ typedef struct {
     Mode mode;
     bool has_values;   /* False for a source such as folded text, which has counts alone. */
     bool unsampled;    /* The counts are not numbers of samples, so their sampling error is unknown. */
+    bool merges_lines; /* Replies that are read into it lose the lines being run of Python code. */
     int64_t period_ns; /* 0 when unknown. */
     Span span;         /* What it really covers; zeros when unknown. */
     const char *title; /* What was profiled, for headings. */
@@ -89,6 +90,8 @@ uint32_t profile_add_context(Profile *profile, const SampleContext *context);
 /* Adds `count` frames, each below the one before it, and puts their nodes in `nodes`. */
 void profile_add_nodes(Profile *profile, uint32_t parent, const Frame *frames, uint32_t count,
                        uint32_t *nodes);
+/* Makes room for so many more, which saves moving the nodes as they come. */
+void profile_expect_nodes(Profile *profile, uint32_t count);
 /* Gives every function its line from the array. They must stay distinct. */
 void profile_set_first_lines(Profile *profile, const uint32_t *first_lines);
 

@@ -5,6 +5,9 @@
 #include "include/text.h"
 #include "include/varint.h"
 
+#define MAX_CHAIN 256
+#define MIN_NODE_CHARACTERS 4 /* Three varints, in base64. */
+
 json_t *query_request(const char *kind, const Selector *selector) {
     json_t *request = json_pack("{s:s, s:b}", "request", kind, "packed", true);
     if (!selector)
@@ -93,17 +96,32 @@ static bool read_each(Reader *reader, const json_t *array, bool (*read)(Reader *
     return json_is_array(array);
 }
 
-static void read_node(Reader *reader, ByteCursor *numbers) {
-    uint64_t back = varint_read_below(numbers, reader->nodes->len + 1);
-    uint64_t function = varint_read_below(numbers, reader->functions->len);
-    uint32_t line = varint_read(numbers);
-    if (numbers->failed || back == 0) {
-        byte_cursor_fail(numbers);
-        return;
+/* Reads a node and those that each hang from the one before, as most do. */
+static void read_nodes(Reader *reader, ByteCursor *numbers) {
+    Profile *profile = reader->profile;
+    ByteCursor next = *numbers; /* A copy stays in registers. */
+    guint known = reader->nodes->len, count = 0;
+    uint64_t back = varint_read_below(&next, known + 1);
+    Frame frames[MAX_CHAIN];
+    for (;;) {
+        uint64_t function = varint_read_below(&next, reader->functions->len);
+        uint32_t line = varint_read(&next);
+        if (next.failed || back == 0) {
+            byte_cursor_fail(numbers);
+            return;
+        }
+        function = mapped(reader->functions, function);
+        /* Which native frames a view hides can depend on their lines. */
+        bool merged = profile->merges_lines && profile_function(profile, function)->kind == KIND_PYTHON;
+        frames[count++] = (Frame){.function = function, .line = merged ? 0 : line};
+        if (count == MAX_CHAIN || !byte_cursor_left(&next) || *next.at != 1)
+            break;
+        next.at++;
     }
-    Frame frame = {.function = mapped(reader->functions, function), .line = line};
-    uint32_t parent = mapped(reader->nodes, reader->nodes->len - back);
-    map_next(reader->nodes, profile_add_node(reader->profile, parent, frame));
+    *numbers = next;
+    g_array_set_size(reader->nodes, known + count);
+    profile_add_nodes(profile, mapped(reader->nodes, known - back), frames, count,
+                      &g_array_index(reader->nodes, uint32_t, known));
 }
 
 static void read_sample(Reader *reader, ByteCursor *numbers) {
@@ -159,10 +177,11 @@ bool query_add_reply(Profile *profile, const json_t *reply, GError **error) {
     Reader reader = {profile, functions, processes, contexts, nodes};
     map_next(nodes, ROOT_NODE);
     read_heading(profile, reply);
+    profile_expect_nodes(profile, json_string_length(json_object_get(reply, "nodes")) / MIN_NODE_CHARACTERS);
     return (read_each(&reader, json_object_get(reply, "functions"), read_function) &&
             read_each(&reader, json_object_get(reply, "processes"), read_process) &&
             read_each(&reader, json_object_get(reply, "contexts"), read_context) &&
-            read_numbers(&reader, json_object_get(reply, "nodes"), read_node) &&
+            read_numbers(&reader, json_object_get(reply, "nodes"), read_nodes) &&
             read_numbers(&reader, json_object_get(reply, "samples"), read_sample)) ||
            fail(error, ERROR_FAILED, "the daemon's reply is not a profile that this release can read");
 }
@@ -201,10 +220,12 @@ void query_print_warning(const json_t *reply) {
         fprintf(stderr, "smolder: %s\n", text);
 }
 
-Profile *query_profile(Connection *connection, const Selector *selector, bool by_thread, GError **error) {
+Profile *query_profile(Connection *connection, const Selector *selector, bool by_thread, bool ignore_lines,
+                       GError **error) {
     json_t *request = query_request("profile", selector);
     json_object_set_new(request, "by_thread", json_boolean(by_thread));
     g_autoptr(Profile) profile = profile_new(MODE_CPU);
+    profile->merges_lines = ignore_lines;
     g_autoptr(json_t) last = query_ask(connection, request, profile, error);
     if (!last)
         return NULL;

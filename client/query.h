@@ -21,8 +21,10 @@ bool query_add_reply(Profile *profile, const json_t *reply, GError **error);
 /* Sends `request`, which it takes over, and adds the reply's parts to `profile`. Returns the last part. */
 json_t *query_ask(Connection *connection, json_t *request, Profile *profile, GError **error);
 
-/* The selected history, with every frame. `by_thread` keeps threads apart. */
-Profile *query_profile(Connection *connection, const Selector *selector, bool by_thread, GError **error);
+/* The selected history, with every frame. `by_thread` keeps threads apart; for `ignore_lines` see
+ * format_load. */
+Profile *query_profile(Connection *connection, const Selector *selector, bool by_thread, bool ignore_lines,
+                       GError **error);
 
 /* Adds the stored window after `cursor` to `profile`, or with `merge` all of them, leaving out those that
  * ended before `since_us`. `reader` may be NULL. Returns the reply's last part. */

@@ -68,7 +68,8 @@ Profile *target_read(const Target *target, const char *socket_path, bool by_thre
     if (target->path)
         return format_load(target->path, target->ignore_lines, error);
     g_autoptr(Connection) connection = connection_new(socket_path, error);
-    return connection ? query_profile(connection, &target->selector, by_thread, error) : NULL;
+    return connection ? query_profile(connection, &target->selector, by_thread, target->ignore_lines, error)
+                      : NULL;
 }
 
 char **target_arguments(const Invocation *invocation) {

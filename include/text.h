@@ -2,6 +2,12 @@
 #pragma once
 
 #include <glib.h>
+#include <string.h>
+
+/* For inner loops: with a literal, this is one comparison. */
+static inline gboolean text_ends_with(const char *text, size_t length, const char *suffix) {
+    return length >= strlen(suffix) && memcmp(text + length - strlen(suffix), suffix, strlen(suffix)) == 0;
+}
 
 /* Returns valid UTF-8 without control characters: those, and bytes that are not UTF-8, become \xNN, and
  * characters that reorder or break a line become \uNNNN. Applying it twice changes nothing more. */

@@ -27,7 +27,18 @@ static inline uint64_t byte_cursor_fail(ByteCursor *cursor) {
     return 0;
 }
 
-static inline uint64_t varint_read(ByteCursor *cursor) {
+G_ALWAYS_INLINE static inline uint64_t varint_read(ByteCursor *cursor) {
+    if (G_LIKELY(byte_cursor_left(cursor) >= 2)) { /* Nearly all have one or two bytes. */
+        const uint8_t *at = cursor->at;
+        if (at[0] < 0x80) {
+            cursor->at++;
+            return at[0];
+        }
+        if (at[1] < 0x80) {
+            cursor->at += 2;
+            return (at[0] & 0x7f) | (uint64_t)at[1] << 7;
+        }
+    }
     uint64_t number = 0;
     for (unsigned shift = 0; cursor->at < cursor->end && shift < 64; shift += 7) {
         uint8_t byte = *cursor->at++;
@@ -38,7 +49,7 @@ static inline uint64_t varint_read(ByteCursor *cursor) {
     return byte_cursor_fail(cursor);
 }
 
-static inline uint64_t varint_read_below(ByteCursor *cursor, uint64_t limit) {
+G_ALWAYS_INLINE static inline uint64_t varint_read_below(ByteCursor *cursor, uint64_t limit) {
     uint64_t number = varint_read(cursor);
     return number < limit ? number : byte_cursor_fail(cursor);
 }

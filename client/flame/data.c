@@ -20,16 +20,26 @@ static void write_string(FILE *stream, const char *before, const char *text) {
     putc_unlocked('"', stream);
 }
 
-/* Several times as fast as fprintf, of which there would be millions. */
+#define MAX_NUMBER_BYTES sizeof "18446744073709551615" /* With the character before it. */
+
+/* Several times as fast as sprintf, of which there would be millions. Returns the end. */
+static inline char *put_number(char *at, char before, uint64_t number) {
+    *at++ = before;
+    if (number < 10) {
+        *at++ = (char)('0' + number);
+        return at;
+    }
+    char *end = at + 2;
+    for (uint64_t rest = number / 100; rest; rest /= 10)
+        end++;
+    for (char *digit = end; digit > at; number /= 10)
+        *--digit = (char)('0' + number % 10);
+    return end;
+}
+
 static void write_number(FILE *stream, char before, uint64_t number) {
-    char digits[sizeof "18446744073709551615"];
-    size_t count = 0;
-    do
-        digits[count++] = (char)('0' + number % 10);
-    while (number /= 10);
-    putc_unlocked(before, stream);
-    while (count)
-        putc_unlocked(digits[--count], stream);
+    char text[MAX_NUMBER_BYTES];
+    fwrite_unlocked(text, 1, put_number(text, before, number) - text, stream);
 }
 
 static const char *boolean(bool value) {
@@ -73,12 +83,19 @@ static void write_frames(const Graph *graph, FILE *stream) {
     fputc(']', stream);
 }
 
-#define WRITE_COLUMN(key, value)                               \
-    do {                                                       \
-        fputs(key, stream);                                    \
-        for (guint node = 0; node < graph->nodes->len; node++) \
-            write_number(stream, node ? ',' : '[', value);     \
-        fputc(']', stream);                                    \
+#define BATCH_BYTES (64 << 10)
+#define WRITE_COLUMN(key, value)                                                \
+    do {                                                                        \
+        fputs(key, stream);                                                     \
+        char batch[BATCH_BYTES + MAX_NUMBER_BYTES], *at = batch;                \
+        for (guint node = 0, count = graph->nodes->len; node < count; node++) { \
+            at = put_number(at, node ? ',' : '[', value);                       \
+            if (at >= batch + BATCH_BYTES || node + 1 == count) {               \
+                fwrite_unlocked(batch, 1, at - batch, stream);                  \
+                at = batch;                                                     \
+            }                                                                   \
+        }                                                                       \
+        fputc(']', stream);                                                     \
     } while (0)
 
 static void write_series(const Graph *graph, FILE *stream) {

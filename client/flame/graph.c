@@ -126,12 +126,22 @@ typedef struct {
     Graph *graph;
     GArray *frames; /* Frame, numbered as the graph's nodes number them until they are sorted. */
     Index frame_index;
+    uint32_t *last_frames; /* For each function, plus one: saves nearly every look-up. */
+    uint32_t node_count;
 } Builder;
 
-static uint32_t add_node(Builder *builder, uint32_t parent, Frame frame) {
-    GraphNode node = {parent, index_intern(&builder->frame_index, builder->frames, &frame, sizeof frame)};
-    g_array_append_val(builder->graph->nodes, node);
-    return builder->graph->nodes->len - 1;
+static inline uint32_t number_frame(Builder *builder, Frame frame) {
+    uint32_t none = 0,
+             *last = frame.function < NARROWER_FUNCTION ? &builder->last_frames[frame.function] : &none;
+    if (!*last || g_array_index(builder->frames, Frame, *last - 1).line != frame.line)
+        *last = index_intern(&builder->frame_index, builder->frames, &frame, sizeof frame) + 1;
+    return *last - 1;
+}
+
+static inline uint32_t add_node(Builder *builder, uint32_t parent, Frame frame) {
+    g_array_index(builder->graph->nodes, GraphNode, builder->node_count) =
+        (GraphNode){parent, number_frame(builder, frame)};
+    return builder->node_count++;
 }
 
 /* Returns the graph's node for each of the profile's. */
@@ -140,6 +150,7 @@ static uint32_t *keep_widest(Builder *builder, const float *shares, uint32_t max
     guint count = profile->nodes->len;
     uint32_t lowest = lowest_bucket_kept(shares, count, max_nodes);
     uint32_t *places = g_new(uint32_t, count);
+    g_array_set_size(builder->graph->nodes, count); /* At most; what stays unused is never touched. */
     places[ROOT_NODE] = add_node(builder, ROOT_NODE, (Frame){.function = ROOT_FUNCTION});
     g_autoptr(GArray) narrower = g_array_new(FALSE, TRUE, sizeof(uint32_t)); /* For each of the graph's. */
     for (guint i = 1; i < count; i++) {
@@ -151,13 +162,13 @@ static uint32_t *keep_widest(Builder *builder, const float *shares, uint32_t max
                    (node->parent != ROOT_NODE && bucket_of(shares[node->parent]) < lowest)) {
             places[i] = parent;
         } else {
-            g_array_set_size(narrower, MAX(narrower->len, parent + 1));
-            uint32_t *marker = &g_array_index(narrower, uint32_t, parent);
+            uint32_t *marker = number_at(narrower, parent);
             if (!*marker)
                 *marker = add_node(builder, parent, (Frame){.function = NARROWER_FUNCTION});
             places[i] = *marker;
         }
     }
+    g_array_set_size(builder->graph->nodes, builder->node_count);
     return places;
 }
 
@@ -223,9 +234,11 @@ Graph *graph_new(const Profile *before, const Profile *profile, const View *view
     if (!shares)
         return NULL;
     g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(Frame));
-    Builder builder = {.graph = graph, .frames = frames};
+    Builder builder = {
+        .graph = graph, .frames = frames, .last_frames = g_new0(uint32_t, graph->profile->functions->len)};
     g_autofree uint32_t *places = keep_widest(&builder, shares, max_nodes);
     index_clear(&builder.frame_index);
+    g_free(builder.last_frames);
     add_amounts(graph, places, first_count);
     add_sorted_frames(graph, frames);
     graph_add_headings(graph, before, profile);

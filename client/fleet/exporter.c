@@ -68,7 +68,7 @@ static bool append_profile(Exporter *exporter, const Selector *selector, const V
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&exporter->encoding);
     g_autoptr(Connection) connection =
         connection_new_impatient(exporter->socket_path, DAEMON_TIMEOUT_SECONDS, error);
-    g_autoptr(Profile) profile = connection ? query_profile(connection, selector, false, error) : NULL;
+    g_autoptr(Profile) profile = connection ? query_profile(connection, selector, false, false, error) : NULL;
     if (!profile)
         return false;
     profile->span = selector->span;

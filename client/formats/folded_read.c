@@ -3,14 +3,16 @@
 
 #include "client/index.h"
 #include "client/views/names.h"
+#include "include/text.h"
 
 #define MAX_DECIMALS 6
+#define SAFE_DIGITS 18 /* No number of so many is past MAX_TOTAL. */
 #define MAX_CACHED_LABELS 50000
 #define UTF8_MARK "\xef\xbb\xbf"
 
 typedef struct {
     const char *text;
-    uint32_t length;
+    size_t length;
     Frame frame;
 } Label;
 
@@ -33,7 +35,8 @@ typedef struct {
     Index label_index;
     Stack *stack;
     bool ignore_lines;
-    int decimals; /* All counts are scaled by ten to this power, so that fractions keep their shares. */
+    bool has_odd_bytes; /* The input's present block has a zero or a carriage return. */
+    int decimals;       /* All counts are scaled by ten to this power, so that fractions keep their shares. */
     int64_t total, line_number;
 } Reader;
 
@@ -47,17 +50,25 @@ static void reader_clear(Reader *reader) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reader, reader_clear)
 
+static const char *trim_end(const char *text, const char *end) {
+    while (end > text && g_ascii_isspace(end[-1]))
+        end--;
+    return end;
+}
+
 static Frame parse_frame(Reader *reader, const Label *label) {
+    const char *start = label->text, *end = trim_end(start, start + label->length);
+    while (start < end && g_ascii_isspace(*start))
+        start++;
     char text[MAX_LABEL_BYTES + 1];
-    *(char *)mempcpy(text, label->text, label->length) = '\0';
-    Function key = parse_frame_label(g_strstrip(text));
+    *(char *)mempcpy(text, start, end - start) = '\0';
+    Function key = parse_frame_label(text, end - start);
     uint32_t line = key.first_line;
     /* Only its line tells one lambda or comprehension from the next. */
-    bool anonymous = g_str_has_suffix(key.name, ">") && !g_str_equal(key.name, "<module>");
+    bool anonymous = text_ends_with(key.name, strlen(key.name), ">") && !g_str_equal(key.name, "<module>");
     key.first_line = anonymous ? line : 0;
     uint32_t function = profile_add_function(reader->profile, &key);
-    g_array_set_size(reader->first_lines, reader->profile->functions->len);
-    uint32_t *first_line = &g_array_index(reader->first_lines, uint32_t, function);
+    uint32_t *first_line = number_at(reader->first_lines, function);
     if (line && (!*first_line || line < *first_line))
         *first_line = line;
     return (Frame){function, reader->ignore_lines ? 0 : line};
@@ -68,26 +79,27 @@ static bool same_label(const void *element, const void *key, G_GNUC_UNUSED size_
     return one->length == other->length && memcmp(one->text, other->text, one->length) == 0;
 }
 
-static bool find_frame(Reader *reader, Label label, Frame *frame, GError **error) {
-    uint32_t hash = (uint32_t)XXH3_64bits(label.text, label.length);
+static bool find_frame(Reader *reader, Label *label, Frame *frame, GError **error) {
+    uint32_t hash = (uint32_t)XXH3_64bits(label->text, label->length);
     IndexSlot *slot =
-        index_search(&reader->label_index, reader->labels, sizeof label, hash, same_label, &label);
+        index_search(&reader->label_index, reader->labels, sizeof *label, hash, same_label, label);
     if (slot->position_plus_one) {
         *frame = g_array_index(reader->labels, Label, slot->position_plus_one - 1).frame;
         return true;
     }
-    if (label.length > MAX_LABEL_BYTES)
+    if (label->length > MAX_LABEL_BYTES)
         return fail(error, ERROR_LIMIT, "a frame is longer than the limit of %d bytes", MAX_LABEL_BYTES);
     if (reader->profile->functions->len >= MAX_ENTRIES)
         return fail(error, ERROR_LIMIT, "it has more than the limit of %d functions", MAX_ENTRIES);
-    if (memchr(label.text, '\0', label.length) || memchr(label.text, '\r', label.length))
+    if (reader->has_odd_bytes &&
+        (memchr(label->text, '\0', label->length) || memchr(label->text, '\r', label->length)))
         return fail(error, ERROR_FAILED, "a frame holds a zero byte or a carriage return");
     guint known = reader->profile->functions->len;
-    *frame = label.frame = parse_frame(reader, &label);
+    *frame = label->frame = parse_frame(reader, label);
     if (frame->function < known) { /* Many functions come only once, and would crowd the cache. */
-        label.text = g_string_chunk_insert_len(reader->label_text, label.text, label.length);
+        label->text = g_string_chunk_insert_len(reader->label_text, label->text, label->length);
         index_fill(&reader->label_index, slot, reader->labels, hash);
-        g_array_append_val(reader->labels, label);
+        g_array_append_val(reader->labels, *label);
     }
     return true;
 }
@@ -122,7 +134,7 @@ static bool read_stack(Reader *reader, const char *text, const char *end, uint32
         text += label.length + 1;
         if (label.length == 0)
             continue;
-        if (!find_frame(reader, label, &stack->frames[depth], error))
+        if (!find_frame(reader, &label, &stack->frames[depth], error))
             return false;
         stack->ends[depth++] = text - stack->text;
     }
@@ -155,6 +167,11 @@ static const char *skip_digits(const char *text, const char *end) {
 
 static bool read_count(Reader *reader, const char *text, const char *end, int64_t *count, GError **error) {
     const char *point = skip_digits(text, end);
+    if (point == end && point > text && end - text <= SAFE_DIGITS && !reader->decimals) {
+        for (*count = 0; text < end; text++)
+            *count = *count * 10 + (*text - '0');
+        return true;
+    }
     const char *fraction = point < end && *point == '.' ? point + 1 : point;
     if (point == text || skip_digits(fraction, end) != end)
         return fail(error, ERROR_FAILED, "it must end in a space and a count, not in '%.*s'",
@@ -172,12 +189,6 @@ static bool read_count(Reader *reader, const char *text, const char *end, int64_
             return false;
     }
     return true;
-}
-
-static const char *trim_end(const char *text, const char *end) {
-    while (end > text && g_ascii_isspace(end[-1]))
-        end--;
-    return end;
 }
 
 static bool starts_with(const char *text, const char *end, const char *prefix) {
@@ -207,6 +218,7 @@ static bool read_line(Reader *reader, const char *text, const char *end, GError 
 /* Reads and removes the whole lines that the input holds. */
 static bool read_lines(Reader *reader, Input *input, char newline, GError **error) {
     const char *start = (const char *)input->bytes->data, *text = start, *end = start + input->bytes->len;
+    reader->has_odd_bytes = memchr(text, '\0', end - text) || memchr(text, '\r', end - text);
     while (text < end) {
         const char *found = memchr(text, newline, end - text), *line_end = found ? found : end;
         bool too_long = line_end - text > MAX_LINE_BYTES;

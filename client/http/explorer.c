@@ -93,18 +93,20 @@ static bool read_selector(const Exchange *exchange, const char *range_name, Sele
            explorer_parse_span(parameter(exchange, range_name), &selector->span, error);
 }
 
-static Profile *read_profile(const Exchange *exchange, const char *range_name, GError **error) {
+static Profile *read_profile(const Exchange *exchange, const char *range_name, bool ignore_lines,
+                             GError **error) {
     if (exchange->explorer->saved)
         return profile_share(exchange->explorer->saved);
     Selector selector;
     if (!read_selector(exchange, range_name, &selector, error))
         return NULL;
-    return query_profile(exchange->connection, &selector, exchange->explorer->view.by_thread, error);
+    return query_profile(exchange->connection, &selector, exchange->explorer->view.by_thread, ignore_lines,
+                         error);
 }
 
 /* Leaves *before NULL unless the request compares two ranges. */
 static bool read_before(const Exchange *exchange, Profile **before, GError **error) {
-    return !*parameter(exchange, "before") || (*before = read_profile(exchange, "before", error));
+    return !*parameter(exchange, "before") || (*before = read_profile(exchange, "before", false, error));
 }
 
 /* Takes over `value`, which is NULL after a failure. */
@@ -137,7 +139,7 @@ static bool answer_timeline(const Exchange *exchange, GError **error) {
 
 static bool answer_graph(const Exchange *exchange, GError **error) {
     g_autoptr(Profile) before = NULL;
-    g_autoptr(Profile) profile = read_profile(exchange, "range", error);
+    g_autoptr(Profile) profile = read_profile(exchange, "range", !exchange->explorer->view.by_line, error);
     if (!profile || !read_before(exchange, &before, error))
         return false;
     g_autoptr(Graph) graph = graph_new(before, profile, &exchange->explorer->view, PAGE_MAX_NODES, error);
@@ -149,7 +151,7 @@ static bool answer_graph(const Exchange *exchange, GError **error) {
 }
 
 static bool answer_lines(const Exchange *exchange, GError **error) {
-    g_autoptr(Profile) profile = read_profile(exchange, "range", error);
+    g_autoptr(Profile) profile = read_profile(exchange, "range", false, error);
     LinesOptions options = {.view = exchange->explorer->view,
                             .function = parameter(exchange, "function"),
                             .file = parameter(exchange, "file")};
@@ -161,7 +163,7 @@ static bool answer_download(const Exchange *exchange, GError **error) {
     const Format *format = *parameter(exchange, "before") ? flame_choose_format(name, NULL, error)
                                                           : format_choose(name, NULL, NULL, error);
     g_autoptr(Profile) before = NULL;
-    g_autoptr(Profile) profile = format ? read_profile(exchange, "range", error) : NULL;
+    g_autoptr(Profile) profile = format ? read_profile(exchange, "range", false, error) : NULL;
     if (!profile || !read_before(exchange, &before, error))
         return false;
     View view = exchange->explorer->view;

@@ -29,7 +29,7 @@ char *function_package(const Function *function);
 void append_frame_label(GString *text, const Function *function, uint32_t line);
 
 /* The reverse, with the line in `first_line`. Cuts up `label`, into which the result points. */
-Function parse_frame_label(char *label);
+Function parse_frame_label(char *label, size_t length);
 
 /* For files that do not say what kind a function is: tells from its name, file and object. */
 FunctionKind guess_kind(const Function *function);

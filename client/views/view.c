@@ -44,7 +44,9 @@ typedef struct {
     bool by_process, with_states;
     /* For each node of `from`, its last copy, and the node that that copy's stack was put under. */
     uint32_t *copies, *copied_under;
-    uint32_t *path; /* Room for the nodes of any stack. */
+    /* Room for any stack: its nodes, those of its frames that are shown, and their copies. */
+    uint32_t *path, *added;
+    Frame *frames;
 } Rebuilding;
 
 /* Takes over `text`. */
@@ -75,14 +77,16 @@ static uint32_t copy_stack(Rebuilding *work, uint32_t leaf, uint32_t prefix) {
     for (; at != ROOT_NODE && !(work->copies[at] && work->copied_under[at] == prefix);
          at = profile_node(work->from, at)->parent)
         path[depth++] = at;
-    uint32_t copy = at == ROOT_NODE ? prefix : work->copies[at];
-    while (depth > 0) {
+    uint32_t copy = at == ROOT_NODE ? prefix : work->copies[at], count = 0;
+    for (uint32_t i = depth; i-- > 0;) {
+        Frame frame = profile_node(work->from, path[i])->frame;
+        work->frames[count] = (Frame){frame.function, work->view->by_line ? frame.line : 0};
+        count += work->shown[path[i]];
+    }
+    profile_add_nodes(work->into, copy, work->frames, count, work->added);
+    for (const uint32_t *added = work->added; depth > 0;) {
         at = path[--depth];
-        Frame frame = profile_node(work->from, at)->frame;
-        if (work->shown[at])
-            copy = profile_add_node(work->into, copy,
-                                    (Frame){frame.function, work->view->by_line ? frame.line : 0});
-        work->copies[at] = copy;
+        work->copies[at] = copy = work->shown[at] ? *added++ : copy;
         work->copied_under[at] = prefix;
     }
     return copy != prefix ? copy
@@ -129,8 +133,11 @@ Profile *view_apply(const Profile *profile, const View *view) {
     work.copies = g_new0(uint32_t, profile->nodes->len);
     work.copied_under = g_new0(uint32_t, profile->nodes->len);
     work.path = g_new(uint32_t, profile->nodes->len);
+    work.added = g_new(uint32_t, profile->nodes->len);
+    work.frames = g_new(Frame, profile->nodes->len);
     g_autofree uint32_t *prefixes = g_new0(uint32_t, profile->contexts->len);
     work.into = profile_new_like(profile);
+    profile_expect_nodes(work.into, profile->nodes->len);
     for (guint i = 0; i < profile->samples->len; i++) {
         ProfileSample sample = *profile_sample(profile, i);
         const SampleContext *context = profile_context(profile, sample.context);
@@ -146,5 +153,7 @@ Profile *view_apply(const Profile *profile, const View *view) {
     g_free(work.copies);
     g_free(work.copied_under);
     g_free(work.path);
+    g_free(work.added);
+    g_free(work.frames);
     return work.into;
 }

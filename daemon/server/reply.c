@@ -79,17 +79,43 @@ void profile_reply_free(ProfileReply *reply) {
     g_free(reply);
 }
 
-static uint32_t add_to_list(List *list, json_t *element) {
+static uint32_t start_element(List *list) {
     if (list->count)
         g_string_append_c(list->text, ',');
-    append_json(list->text, element);
     return list->count++;
 }
 
+static uint32_t add_to_list(List *list, json_t *element) {
+    uint32_t index = start_element(list);
+    append_json(list->text, element);
+    return index;
+}
+
+/* Appends valid UTF-8 as a JSON string, and a comma. */
+static void append_string(GString *line, const char *text) {
+    g_string_append_c(line, '"');
+    while (*text) {
+        const char *plain = text;
+        while ((guchar)*text >= ' ' && *text != '"' && *text != '\\')
+            text++;
+        g_string_append_len(line, plain, text - plain);
+        if (*text)
+            g_string_append_printf(line, "\\u%04x", *text++);
+    }
+    g_string_append_c(line, '"');
+    g_string_append_c(line, ',');
+}
+
+/* There are thousands, and jansson would take as long for them as the store does. */
 uint32_t profile_reply_add_function(ProfileReply *reply, const Function *function) {
-    return add_to_list(&reply->functions,
-                       json_pack("[ssssI]", KIND_NAMES[function->kind], function->name, function->file,
-                                 function->object, (json_int_t)function->first_line));
+    uint32_t index = start_element(&reply->functions);
+    GString *line = g_string_append_c(reply->functions.text, '[');
+    const char *texts[] = {KIND_NAMES[function->kind], function->name, function->file, function->object};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        append_string(line, texts[i]);
+    char end[sizeof "4294967295]"];
+    g_string_append_len(line, end, snprintf(end, sizeof end, "%u]", function->first_line));
+    return index;
 }
 
 uint32_t profile_reply_add_process(ProfileReply *reply, const ProcessInfo *process, int64_t started_us) {
@@ -134,8 +160,12 @@ static void append_list(GString *line, const char *name, const List *list) {
 static void append_numbers(GString *line, const char *name, const GString *varints, bool packed) {
     g_string_append_printf(line, ",\"%s\":%c", name, packed ? '"' : '[');
     if (packed) {
-        g_autofree char *text = g_base64_encode((const guchar *)varints->str, varints->len);
-        g_string_append(line, text);
+        size_t length = line->len;
+        char *text = g_string_set_size(line, length + (varints->len / 3 + 2) * 4)->str;
+        int state = 0, saved = 0;
+        length += g_base64_encode_step((const guchar *)varints->str, varints->len, FALSE, text + length,
+                                       &state, &saved);
+        g_string_truncate(line, length + g_base64_encode_close(FALSE, text + length, &state, &saved));
     }
     for (ByteCursor numbers = byte_cursor(varints->str, varints->len);
          !packed && byte_cursor_left(&numbers);) {
@@ -149,7 +179,7 @@ static void append_numbers(GString *line, const char *name, const GString *varin
 }
 
 GString *profile_reply_line(const ProfileReply *reply, json_t *heading, bool packed) {
-    GString *line = g_string_new(NULL);
+    GString *line = g_string_sized_new(profile_reply_bytes(reply) / 3 * 4 + BUFSIZ);
     append_json(line, heading);
     g_string_truncate(line, line->len - 1); /* Opens the object again. */
     append_list(line, "functions", &reply->functions);
