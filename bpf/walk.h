@@ -6,13 +6,14 @@
 
 #define WINDOW_BYTES 4096
 #define REMEMBERED_FILES 64
+#define REMEMBERED_PROOFS 32
 #define MAX_FRAMES_OFFSET (MAX_KERNEL_FRAMES * sizeof(__u64) + MAX_STACK_BYTES)
 #define SAMPLE_DATA_BYTES (MAX_FRAMES_OFFSET + MAX_PYTHON_FRAMES * sizeof(struct python_frame))
 #define CODE_DATA_BYTES (2 * MAX_CODE_TEXT_BYTES + MAX_CODE_TABLE_BYTES)
 
 /* What was last said about a code object's address. */
 struct described {
-    __u64 proof;    /* Address and epoch: while it matches, the object need not be read. */
+    __u64 proof;    /* Address, and an epoch or a function: while it matches, the object need not be read. */
     __u64 identity; /* Address and contents: while it matches, the daemon need not be told. */
 };
 
@@ -32,6 +33,7 @@ struct walk {
     struct {
         __u64 address, hash;
     } files[REMEMBERED_FILES];
+    __u64 proven[REMEMBERED_PROOFS]; /* Address and epoch of code objects that their functions have proved. */
     struct object_copy thread_copy, text_copy;
     __u8 window[WINDOW_BYTES + 2 * sizeof(struct object_copy)];
 };

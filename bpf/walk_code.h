@@ -8,6 +8,9 @@
 #define LIKELY_NAME_BYTES 96
 #define LIKELY_PATH_BYTES 160
 #define HASHED_TABLE_BYTES 128
+#define PROOF_BY_FUNCTION 1ULL
+/* Many functions never get a number, and for them a try is a read in vain. */
+#define SAMPLES_PER_FUNCTION_TRY 8
 
 static __always_inline struct contents follow_contents(const struct walker *walker,
                                                        struct contents contents) {
@@ -152,20 +155,49 @@ static __noinline bool check_code(const struct walker *walker, struct described 
         }
         slot->identity = identity;
     }
-    slot->proof = key ^ walker->walk->epoch;
     return true;
 }
 
+/* 3.11 gives a function a number of its own once calls to it are specialised, and takes it away if the
+ * function's code is replaced. So one read of the function stands for all the reads of its code. 0 if it has
+ * no number. */
+static __always_inline __u64 prove_by_function(const struct walker *walker, __u64 function, __u64 address,
+                                               __u64 key) {
+    const struct python_layout *layout = layout_of(walker);
+    struct object_copy *copy = &walker->walk->text_copy;
+    __u64 version_at = layout->function_version - layout->function_code;
+    (void)read_object(walker, copy, version_at + sizeof(__u32), function + layout->function_code);
+    __u32 version = FIELD(u32, copy, version_at);
+    return version && FIELD(u64, copy, 0) == address ? mix(key, version) | PROOF_BY_FUNCTION : 0;
+}
+
 /* False if there is no readable code object at the address. */
-static __always_inline bool announce_code(const struct walker *walker, __u64 address) {
-    const struct walk *walk = walker->walk;
+static __always_inline bool announce_code(const struct walker *walker, __u64 address, __u64 function) {
+    struct walk *walk = walker->walk;
     /* Code objects are at least 128 bytes apart. Neighbours get neighbouring slots, and never the same one.
      */
     struct described *slot = described_slot((address >> 7) + mix(walk->salt, address >> 20));
     if (!slot)
         return false;
-    __u64 key = mix(walk->salt, address);
-    return slot->proof == (key ^ walk->epoch) || check_code(walker, slot, address, key);
+    __u64 key = mix(walk->salt, address), proof = (key ^ walk->epoch) & ~PROOF_BY_FUNCTION;
+    if (slot->proof == proof)
+        return true;
+    if (layout_of(walker)->function_version &&
+        (slot->proof & PROOF_BY_FUNCTION || walk->epoch % SAMPLES_PER_FUNCTION_TRY == 0)) {
+        __u64 *proven = &walk->proven[key % REMEMBERED_PROOFS];
+        if (*proven == proof)
+            return true;
+        __u64 by_function = prove_by_function(walker, function, address, key);
+        if (by_function && slot->proof == by_function) {
+            *proven = proof;
+            return true;
+        }
+        proof = by_function ?: proof;
+    }
+    if (!check_code(walker, slot, address, key))
+        return false;
+    slot->proof = proof;
+    return true;
 }
 
 /* An epoch is a time in which no address can have passed from one code object to another: CPython's count of

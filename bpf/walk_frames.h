@@ -96,7 +96,7 @@ static long walk_frame(__u64 step, struct walker *walker) {
     added->code = owner == OWNER_GENERATOR ? FRAME_OF_GENERATOR : 0;
     walk->after_generator = added->code;
     walk->frame = previous;
-    if (announce_code(walker, code))
+    if (announce_code(walker, code, FIELD(u64, frame, 0)))
         added->code |= code;
     else if (walk->ring_full)
         return LOOP_DONE;

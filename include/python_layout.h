@@ -30,6 +30,8 @@ struct python_layout {
     __u16 code_bytes, code_file, code_name, code_first_line, code_line_table;
     __u16 code_first_traceable, code_version, code_bytecode_copies, code_bytecode;
 
+    __u16 function_code, function_version; /* 3.11, whose frames begin with their function. */
+
     __u16 object_type, object_size, type_name;
     __u16 bytes_data;
     __u16 text_state; /* Absent in Python 2, whose names are bytes. */

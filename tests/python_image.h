@@ -17,6 +17,7 @@ enum {
     AT_NAMES = 0x700,
     AT_CODES = 0xa00,
     AT_FRAMES = 0x1000,
+    AT_FUNCTION = 0x1800,
     SPACING = 0x100,
 };
 

@@ -42,6 +42,8 @@ static const struct {
     {AT(code_first_traceable),   {    0,   0,   0,   0,   0,   0, 168, 176}},
     {AT(code_version),           {    0,   0,   0,   0,   0,   0,   0,  92}},
     {AT(code_bytecode),          {    0,   0,   0,   0,   0,   0, 184, 192}},
+    {AT(function_code),          {    0,   0,   0,   0,   0,   0,  48,   0}},
+    {AT(function_version),       {    0,   0,   0,   0,   0,   0, 128,   0}},
     {AT(object_type),            {    8,   8,   8,   8,   8,   8,   8,   8}},
     {AT(object_size),            {   16,  16,  16,  16,  16,  16,  16,  16}},
     {AT(type_name),              {   24,  24,  24,  24,  24,  24,  24,  24}},

@@ -63,6 +63,14 @@ def test_reused_addresses_never_give_a_wrong_name(daemon, python):
     assert checked > 400
 
 
+@pytest.mark.parametrize("python", since(3, 11), ids=str)
+def test_a_hot_function_does_not_vouch_for_its_successor(daemon, python):
+    pid, distinct_addresses = run(daemon, python.path, STACKS / "specialised.py")
+    assert int(distinct_addresses) < 20
+    calls = (re.search(r"via_(\d) [^;]*;made_(\d)", ";".join(s)) for s in python_stacks(daemon, pid))
+    assert {call.groups() for call in calls if call} == {("0", "0"), ("1", "1"), ("2", "2")}
+
+
 @pytest.mark.parametrize("python", since(3, 12), ids=str)
 def test_perf_trampolines_and_the_jit(daemon, python):
     environment = {**os.environ, "PYTHON_JIT": "1"}

@@ -74,6 +74,32 @@ static void reads_no_code_while_the_counter_stands(Image *image, Host *host) {
     assert_sample(host, "leaf:30 middle:20 ?", false);
 }
 
+static void trusts_a_function_while_it_keeps_its_number(Image *image, Host *host) {
+    const struct python_layout *layout = &image->layout;
+    if (!layout->function_version)
+        return;
+    put_pointer(image, AT_FRAMES, AT_FUNCTION);
+    put_pointer(image, AT_FUNCTION + layout->function_code, AT_CODES);
+    const struct {
+        uint32_t version;
+        size_t code;
+        const char *expected;
+    } changes[] = {{7, AT_CODES, WHOLE},
+                   {8, AT_CODES, "leaf:30 middle:20 ?"},
+                   {0, AT_CODES, "leaf:30 middle:20 ?"},
+                   {7, AT_CODES + SPACING, "leaf:30 middle:20 ?"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(changes); i++) {
+        host->hole = 0;
+        put_number(image, AT_FUNCTION + layout->function_version, 7, sizeof(uint32_t));
+        for (int sample = 0; sample < 20 * SAMPLES_PER_FUNCTION_TRY; sample++)
+            assert_sample(host, WHOLE, false);
+        host->hole = IMAGE_BASE + AT_CODES;
+        put_number(image, AT_FUNCTION + layout->function_version, changes[i].version, sizeof(uint32_t));
+        put_pointer(image, AT_FUNCTION + layout->function_code, changes[i].code);
+        assert_sample(host, changes[i].expected, false);
+    }
+}
+
 typedef struct {
     const char *path;
     void (*check)(Image *image, Host *host);
@@ -92,10 +118,15 @@ int main(int argc, char **argv) {
 #define CASE(check) \
     { "/walker/" #check, check }
     static const Case CASES[] = {
-        CASE(describes_once),           CASE(notices_a_new_object_at_an_old_address),
-        CASE(marks_unreadable_code),    CASE(keeps_the_leaf_end_of_a_broken_chain),
-        CASE(ends_a_chain_that_loops),  CASE(ends_a_thread_list_that_loops),
-        CASE(steps_over_a_torn_cframe), CASE(reads_no_code_while_the_counter_stands),
+        CASE(describes_once),
+        CASE(notices_a_new_object_at_an_old_address),
+        CASE(marks_unreadable_code),
+        CASE(keeps_the_leaf_end_of_a_broken_chain),
+        CASE(ends_a_chain_that_loops),
+        CASE(ends_a_thread_list_that_loops),
+        CASE(steps_over_a_torn_cframe),
+        CASE(reads_no_code_while_the_counter_stands),
+        CASE(trusts_a_function_while_it_keeps_its_number),
     };
     g_test_init(&argc, &argv, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(CASES); i++)

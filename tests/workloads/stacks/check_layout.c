@@ -92,6 +92,9 @@ static void check_frame(const struct python_layout *layout) {
 #endif
 #if SINCE(11) && !SINCE(12)
     CHECK(frame_is_entry, _PyInterpreterFrame, is_entry);
+    EXPECT(offsetof(_PyInterpreterFrame, f_func), 0);
+    CHECK(function_code, PyFunctionObject, func_code);
+    CHECK(function_version, PyFunctionObject, func_version);
 #endif
 }
 
