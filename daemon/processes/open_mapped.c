@@ -7,9 +7,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <sys/wait.h>
 
 /* Older linkers leave holes of 2 MiB in small libraries. */
 #define MAX_HOLLOW_BYTES (8 << 20)
@@ -40,7 +44,7 @@ static int find_mapped(pid_t task, const struct mapping_record *mapping) {
     return open(link, O_PATH | O_CLOEXEC);
 }
 
-static bool is_the_recorded_file(const Opening *opening, int file) {
+static bool maps_as_recorded(const Opening *opening, int file) {
     void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, file, 0);
     if (page == MAP_FAILED)
         return false;
@@ -53,6 +57,21 @@ static bool is_the_recorded_file(const Opening *opening, int file) {
     }
     munmap(page, 1);
     return run.retval == ANSWER_YES;
+}
+
+/* Mapping a file of FUSE, which an overlay may hide, can wait for its server with the whole address space
+ * locked. So a child does that, in an address space of its own. It shares the descriptors, since closing its
+ * copies could wait too. */
+static bool is_the_recorded_file(const Opening *opening, int file) {
+    struct statfs file_system;
+    if (fstatfs(file, &file_system) == 0 && file_system.f_type != FUSE_SUPER_MAGIC &&
+        file_system.f_type != OVERLAYFS_SUPER_MAGIC)
+        return maps_as_recorded(opening, file);
+    pid_t child = (pid_t)syscall(SYS_clone, CLONE_FILES, NULL, NULL, NULL, NULL);
+    if (child == 0)
+        _exit(!maps_as_recorded(opening, file));
+    int status;
+    return child > 0 && waitpid(child, &status, __WALL) == child && status == 0;
 }
 
 /* Holes cost a file's maker nothing, and its reader time and memory. Compression alone makes none. */

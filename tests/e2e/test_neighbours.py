@@ -249,6 +249,18 @@ def test_a_file_system_that_hangs(daemon, files):
     assert_sound(daemon)
 
 
+def test_a_file_whose_mapping_hangs(daemon, files):
+    """Mapping a file for direct I/O waits for the pages that are being read, and locks the address space."""
+    neighbour = Neighbour(daemon)
+    with paused(daemon):
+        awkward = start(daemon, "hanging_file", files.mount / "3.so", user=None, wrapper=files.inside)
+        awkward.stdin.close()
+        assert files.server.stdout.readline() == "hanging\n"
+    daemon.smolder("ps", timeout=30)
+    neighbour.work()
+    neighbour.assert_whole()
+
+
 def test_copies_from_fuse_stay_under_256_mib(daemon, files):
     assert [bool(files.hang(daemon, mebibytes)) for mebibytes in (1, 255, 254)] == [False, False, True]
 

@@ -210,9 +210,10 @@ def bent_chain(target):
 
 
 def hanging_file(path):
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 4096, **EXECUTABLE):
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 4096, **EXECUTABLE) as mapped:
         spin(0.1)
         hold()
+        return mapped[0]
 
 
 sys.setrecursionlimit(2000)
