@@ -110,8 +110,6 @@ void binary_trim(Binary *binary) {
 }
 
 size_t binary_rest(Binary *binary, bool forget) {
-    if (binary->file)
-        elf_file_end_libelf(binary->file);
     return binary->source ? source_rest(binary->source, forget) : 0;
 }
 

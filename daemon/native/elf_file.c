@@ -20,7 +20,6 @@ struct ElfFile {
     Elf64_Ehdr header;
     uint64_t fingerprint;
     volatile sig_atomic_t damaged;
-    Elf *libelf;
 };
 
 /* Global because a signal handler can reach nothing else. */
@@ -84,7 +83,6 @@ ElfFile *elf_file_new(int fd) {
 void elf_file_free(ElfFile *file) {
     if (!file)
         return;
-    elf_end(file->libelf);
     g_queue_unlink(&mapped_files, &file->link);
     if (g_queue_is_empty(&mapped_files))
         sigaction(SIGBUS, &earlier_action, NULL);
@@ -104,21 +102,6 @@ Bytes elf_file_bytes(const ElfFile *file) {
 
 const Elf64_Ehdr *elf_file_header(const ElfFile *file) {
     return &file->header;
-}
-
-Elf *elf_file_libelf(ElfFile *file) {
-    /* libelf allocates for each section at once, and may write to the headers of an image in memory. */
-    bool too_many_sections = file->header.e_shnum == 0 && file->header.e_shoff != 0;
-    if (!file->libelf && !too_many_sections && !elf_file_is_damaged(file) &&
-        mprotect((void *)file->bytes.data, file->bytes.size, PROT_READ | PROT_WRITE) == 0) {
-        elf_version(EV_CURRENT);
-        file->libelf = elf_memory((char *)file->bytes.data, file->bytes.size);
-    }
-    return file->libelf;
-}
-
-void elf_file_end_libelf(ElfFile *file) {
-    g_clear_pointer(&file->libelf, elf_end);
 }
 
 bool elf_file_segment(const ElfFile *file, size_t index, Elf64_Phdr *segment) {

@@ -3,7 +3,7 @@
 
 #include "daemon/native/bytes.h"
 
-#include <libelf.h>
+#include <elf.h>
 
 #define MAX_SECTIONS 4096
 
@@ -19,9 +19,6 @@ bool elf_file_is_damaged(ElfFile *file);
 
 Bytes elf_file_bytes(const ElfFile *file);
 const Elf64_Ehdr *elf_file_header(const ElfFile *file);
-/* Belongs to the file. Made on first use, since it takes kilobytes. May be NULL. */
-Elf *elf_file_libelf(ElfFile *file);
-void elf_file_end_libelf(ElfFile *file);
 
 /* All are false, or empty, for what does not exist. */
 bool elf_file_segment(const ElfFile *file, size_t index, Elf64_Phdr *segment);

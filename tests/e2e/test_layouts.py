@@ -22,7 +22,7 @@ def output(*command):
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
     path = tmp_path_factory.mktemp("layouts") / "libinterpreters.so"
-    flags = output("pkg-config", "--cflags", "--libs", "glib-2.0", "libelf").split()
+    flags = output("pkg-config", "--cflags", "--libs", "glib-2.0").split()
     sources = [ROOT / "daemon" / "python" / f"{name}.c" for name in SOURCES]
     sources.append(ROOT / "daemon" / "native" / "elf_file.c")
     output(

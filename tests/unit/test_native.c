@@ -81,7 +81,9 @@ static void test_rules_agree_with_libdw(void) {
     g_auto(Descriptor) fd = open(c_library().dli_fname, O_RDONLY | O_CLOEXEC);
     g_autoptr(ElfFile) file = elf_file_new(fd);
     g_autoptr(Cfi) ours = cfi_new_eh_frame(file);
-    Dwarf_CFI *theirs = dwarf_getcfi_elf(elf_file_libelf(file));
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    Dwarf_CFI *theirs = dwarf_getcfi_elf(elf);
     size_t compared = 0;
     for (uint64_t address = 0; address < elf_file_bytes(file).size; address += 29) {
         g_autofree Dwarf_Frame *frame = NULL;
@@ -94,6 +96,7 @@ static void test_rules_agree_with_libdw(void) {
     }
     g_assert_cmpuint(compared, >, 10000);
     dwarf_cfi_end(theirs);
+    elf_end(elf);
 }
 
 /* The chain of functions at an address, innermost first. */
