@@ -49,6 +49,9 @@ typedef struct {
     const char *system_call; /* What a blocked thread waits in, or empty. A static string. */
 } Sample;
 
+/* A copy that owns its frames and its thread's name; free it with g_free. */
+Sample *sample_copy(const Sample *sample);
+
 /* Receives samples on the main thread. A Sample is valid during the call alone. */
 typedef struct {
     void *self;

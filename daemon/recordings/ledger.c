@@ -2,7 +2,6 @@
 #include "daemon/recordings/ledger.h"
 
 #include "daemon/clock.h"
-#include "daemon/recordings/thread_state.h"
 
 #include <xxhash.h>
 

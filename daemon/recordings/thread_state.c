@@ -54,13 +54,3 @@ void thread_state_classify(Sample *sample, const struct sample_record *record,
         sample->system_call =
             call < G_N_ELEMENTS(SYSTEM_CALLS) && SYSTEM_CALLS[call] ? SYSTEM_CALLS[call] : "page fault";
 }
-
-Sample *sample_copy(const Sample *sample) {
-    size_t frame_bytes = sample->depth * sizeof(Frame), name_bytes = strlen(sample->thread_name) + 1;
-    Sample *copy = g_malloc(sizeof *copy + frame_bytes + name_bytes);
-    *copy = *sample;
-    if (frame_bytes)
-        copy->frames = memcpy(copy + 1, sample->frames, frame_bytes);
-    copy->thread_name = memcpy((char *)(copy + 1) + frame_bytes, sample->thread_name, name_bytes);
-    return copy;
-}

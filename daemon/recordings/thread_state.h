@@ -1,4 +1,4 @@
-/* Tells what a thread that is off its CPU is doing, and keeps samples for later. */
+/* Tells what a thread that is off its CPU is doing. */
 #pragma once
 
 #include "daemon/functions.h"
@@ -8,6 +8,3 @@
 /* Sets the sample's state and system call. */
 void thread_state_classify(Sample *sample, const struct sample_record *record,
                            const FunctionTable *functions);
-
-/* A copy that owns its frames and its thread's name; free it with g_free. */
-Sample *sample_copy(const Sample *sample);
