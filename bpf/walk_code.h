@@ -99,29 +99,38 @@ static __always_inline __u64 identify_code(const struct walker *walker, const st
     return mix(identity, hash_file_name(walker, FIELD(u64, code, layout->code_file)));
 }
 
-/* Appends one part to the code record, and returns the bytes that it took. */
+/* Appends one part to the code record, and returns the bytes that it took. A short one comes whole, behind
+ * its header, in the first read. */
 static __noinline __u64 copy_part(const struct walker *walker, __u64 part, __u64 address, __u64 used) {
-    struct object_copy *copy = &walker->walk->text_copy;
     const struct python_layout *layout = layout_of(walker);
-    __typeof__(&walker->code->record.parts[0]) size =
+    __typeof__(&walker->code->record.parts[0]) place =
         &walker->code->record.parts[at_most(part, CODE_LINE_TABLE)];
-    size->bytes = PART_MISSING;
-    if (!read_object(walker, copy, contents_header_bytes(layout, part != CODE_LINE_TABLE), address))
-        return 0;
-    struct contents contents;
-    if (part == CODE_LINE_TABLE) {
-        contents = bytes_contents(layout, copy, address);
-    } else {
-        contents = follow_contents(walker, text_contents(layout, copy, address));
+    place->bytes = PART_MISSING;
+    __u8 *to = walker->code->data + at_most(used, 2 * MAX_CODE_TEXT_BYTES);
+    bool is_text = part != CODE_LINE_TABLE;
+    __u64 copied = part == CODE_NAME ? LIKELY_NAME_BYTES : LIKELY_PATH_BYTES;
+    if (!read_memory(walker, to, copied, address)) {
+        copied = at_most(contents_header_bytes(layout, is_text), OBJECT_BYTES);
+        if (!read_memory(walker, to, copied, address))
+            return 0;
+    }
+    struct contents contents = bytes_contents(layout, to, address);
+    if (is_text) {
+        contents = follow_contents(walker, text_contents(layout, to, address));
         contents.bytes = at_most(contents.bytes, MAX_CODE_TEXT_BYTES);
     }
-    __u8 *to = walker->code->data + at_most(used, 2 * MAX_CODE_TEXT_BYTES);
-    if (contents.bytes > MAX_CODE_TABLE_BYTES ||
-        !read_memory(walker, to, at_most(contents.bytes, MAX_CODE_TABLE_BYTES), contents.address))
+    if (contents.bytes > MAX_CODE_TABLE_BYTES)
         return 0;
-    size->bytes = contents.bytes;
-    size->width = contents.width;
-    return contents.bytes;
+    __u64 offset = contents.address - address;
+    if (offset > copied || offset + contents.bytes > copied) {
+        offset = 0;
+        if (!read_memory(walker, to, at_most(contents.bytes, MAX_CODE_TABLE_BYTES), contents.address))
+            return 0;
+    }
+    place->bytes = contents.bytes;
+    place->width = contents.width;
+    place->offset = used + offset;
+    return (offset + contents.bytes + 7) & ~7ULL;
 }
 
 static __always_inline bool describe_code(const struct walker *walker, __u64 address) {

@@ -112,9 +112,9 @@ struct code_record {
     struct object_copy object;
     struct {
         __u32 bytes; /* PART_MISSING if it was paged out or too large. */
-        __u32 width;
+        __u16 width, offset;
     } parts[CODE_PART_COUNT];
-    __u8 data[]; /* The parts, one after another. */
+    __u8 data[];
 };
 
 /* In the low bits of python_frame.code. */

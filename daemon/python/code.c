@@ -178,15 +178,14 @@ static void fill_in_parts(const Fetch *fetch, Part *parts) {
 Code *code_from_record(CodePool *pool, const CodeOwner *owner, const struct code_record *record,
                        size_t bytes) {
     Part parts[CODE_PART_COUNT] = {0};
-    size_t used = 0;
     for (int i = 0; i < CODE_PART_COUNT; i++) {
         if (record->parts[i].bytes == PART_MISSING)
             continue;
-        parts[i] = (Part){record->data + used, record->parts[i].bytes, record->parts[i].width};
-        used += parts[i].bytes;
+        if (sizeof *record + record->parts[i].offset + record->parts[i].bytes > bytes)
+            return NULL;
+        parts[i] =
+            (Part){record->data + record->parts[i].offset, record->parts[i].bytes, record->parts[i].width};
     }
-    if (sizeof *record + used > bytes)
-        return NULL;
 
     Fetch *fetch = NULL;
     if (owner->pid && !(parts[CODE_NAME].data && parts[CODE_FILE].data && parts[CODE_LINE_TABLE].data)) {

@@ -15,6 +15,7 @@ static void add_code(Process *process, CodePool *pool, const uint8_t *data, size
     for (size_t part = 0; part < CODE_PART_COUNT; part++) {
         record->parts[part].bytes = data[part] == 0xff ? PART_MISSING : data[part];
         record->parts[part].width = data[part] % 8;
+        record->parts[part].offset = data[part + CODE_PART_COUNT];
     }
     CodeOwner owner = {.layout = &process->python->interpreter.layout};
     process_set_code(process, CODE_ADDRESS, code_from_record(pool, &owner, record, bytes));
