@@ -134,7 +134,7 @@ static void open_file(Files *files, File *file, const struct process_record *pro
         int64_t began_us = g_get_monotonic_time();
         judge(file);
         deadline_charge(files->deadline, process->account, began_us);
-    } else {
+    } else if (outcome != OPEN_PUT_OFF) {
         file->misses = outcome == OPEN_FAILED ? MAX_MISSES : file->misses + 1;
     }
     if (file->binary || file->misses >= MAX_MISSES)

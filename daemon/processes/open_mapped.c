@@ -88,18 +88,24 @@ static int copy_to_memory(int file, size_t bytes) {
     return g_steal_fd(&copy);
 }
 
+static OpenOutcome outcome_of_error(int number) {
+    return number == EMFILE || number == ENFILE || number == ENOMEM ? OPEN_PUT_OFF : OPEN_MISSED;
+}
+
 static OpenOutcome try_to_open(Opening *opening) {
     g_auto(Descriptor) found = find_mapped(opening->pid, &opening->mapping);
     if (found < 0) /* A process whose first thread has ended shows its mappings under the others alone. */
         found = find_mapped(opening->thread_id, &opening->mapping);
     if (found < 0)
-        return errno == EPERM ? OPEN_FAILED : OPEN_MISSED;
+        return errno == EPERM ? OPEN_FAILED : outcome_of_error(errno);
     struct stat status;
     if (fstat(found, &status) != 0 || !S_ISREG(status.st_mode))
         return opening->mapping.file_system == FUSE_SUPER_MAGIC ? OPEN_FAILED : OPEN_MISSED;
     g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", found);
     g_auto(Descriptor) file = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0 || !is_the_recorded_file(opening, file))
+    if (file < 0)
+        return outcome_of_error(errno);
+    if (!is_the_recorded_file(opening, file))
         return OPEN_MISSED;
     if (is_hollow(file, &status))
         return OPEN_FAILED;
@@ -126,8 +132,8 @@ OpenOutcome open_mapped(Sampler *sampler, Deadline *deadline, const struct proce
                          .mapping = *mapping,
                          .confirmer = sampler_file_confirmer(sampler),
                          .file = -1};
-    /* One user's delay must not condemn a file that others map too, so lateness is a miss. */
-    OpenOutcome outcome = OPEN_MISSED;
+    /* One user's delay must not condemn a file that others map too. */
+    OpenOutcome outcome = OPEN_PUT_OFF;
     if (deadline_run_rationed(deadline, process->account, run_opening, opening, clear_opening))
         outcome = opening->outcome;
     if (outcome == OPEN_DONE) {

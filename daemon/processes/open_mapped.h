@@ -5,7 +5,8 @@
 
 typedef enum {
     OPEN_DONE,
-    OPEN_MISSED, /* The process or its mapping was gone: another that maps the file may do. */
+    OPEN_MISSED,  /* The process or its mapping was gone: another that maps the file may do. */
+    OPEN_PUT_OFF, /* For want of time or descriptors, which says nothing against the file. */
     OPEN_FAILED,
 } OpenOutcome;
 

@@ -149,9 +149,9 @@ def test_an_interpreter_met_without_descriptors_is_found_later(daemon):
             pid, resource.RLIMIT_NOFILE, (3, resource.prlimit(pid, resource.RLIMIT_NOFILE)[1])
         )
         newcomer = Neighbour(daemon, python=shutil.copy(PYTHON, daemon.directory), is_sought=False)
-        newcomer.work()
         neighbour.work()
-        caller.ask("status")
+        for _ in range(100):
+            caller.ask("processes")
         resource.prlimit(pid, resource.RLIMIT_NOFILE, usual)
 
     def is_named():
@@ -247,6 +247,17 @@ def test_a_file_system_that_hangs(daemon, files):
     assert any("hanging_file" in frame for stack in daemon.stacks(awkward.pid) for frame in stack)
     files.server.kill()
     assert_sound(daemon)
+
+
+def test_a_user_whose_reads_hang_spoils_no_file_for_others(daemon, files):
+    python = shutil.copy(PYTHON, daemon.directory)
+    assert files.hang(daemon, 2)
+    Neighbour(daemon, AWKWARD, python)
+    for _ in range(100):
+        daemon.ask(request="processes")
+    neighbour = Neighbour(daemon, python=python)
+    neighbour.work()
+    neighbour.assert_whole()
 
 
 def test_a_file_whose_mapping_hangs(daemon, files):
