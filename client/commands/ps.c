@@ -36,18 +36,22 @@ static void add_share(Table *table, int64_t part, int64_t whole) {
     table_add(table, "%s", whole > 0 ? quantity_share((double)part / (double)whole).text : "-");
 }
 
-static void add_user(Table *table, uid_t uid) {
-    const struct passwd *user = getpwuid(uid);
-    if (user)
-        table_add(table, "%s", user->pw_name);
-    else
-        table_add(table, "%u", uid);
+/* `users` keeps the names by uid: a look-up reads a file, or asks a server. */
+static const char *user_name(GHashTable *users, uid_t uid) {
+    char *name = g_hash_table_lookup(users, GUINT_TO_POINTER(uid));
+    if (!name) {
+        const struct passwd *user = getpwuid(uid);
+        name = user ? g_strdup(user->pw_name) : g_strdup_printf("%u", uid);
+        g_hash_table_insert(users, GUINT_TO_POINTER(uid), name);
+    }
+    return name;
 }
 
-static void add_row(Table *table, const json_t *process, bool has_span, bool has_containers) {
+static void add_row(Table *table, GHashTable *users, const json_t *process, bool has_span,
+                    bool has_containers) {
     int64_t cpu_ns = reply_number(process, "cpu_ns"), ended_us = reply_number(process, "ended_us");
     table_add(table, "%" PRId64, reply_number(process, "pid"));
-    add_user(table, reply_number(process, "uid"));
+    table_add(table, "%s", user_name(users, reply_number(process, "uid")));
     if (has_span)
         table_add(table, "%s", quantity_duration(cpu_ns).text);
     add_share(table, cpu_ns / 1000, reply_number(process, "elapsed_us"));
@@ -86,8 +90,9 @@ static void print_table(const Terminal *terminal, const json_t *processes, bool 
     if (has_span)
         table_add_column(table, "ENDED", COLUMN_OPTIONAL);
     table_add_column(table, "STARTED", COLUMN_OPTIONAL);
+    g_autoptr(GHashTable) users = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     for (size_t i = 0; i < json_array_size(processes); i++)
-        add_row(table, json_array_get(processes, i), has_span, has_containers);
+        add_row(table, users, json_array_get(processes, i), has_span, has_containers);
     table_print(table, terminal);
 }
 

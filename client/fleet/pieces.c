@@ -103,7 +103,8 @@ static GBytes *encode_request(const Series *series, GHashTable *common, GBytes *
 static uint32_t copy_stack(Profile *piece, const Profile *window, uint32_t node, GArray *frames,
                            uint32_t *functions) {
     profile_stack(window, node, frames);
-    uint32_t copy = ROOT_NODE;
+    Frame kept[MAX_PIECE_DEPTH];
+    uint32_t depth = 0, copies[MAX_PIECE_DEPTH];
     for (guint i = 0; i < frames->len; i++) {
         Frame frame = g_array_index(frames, Frame, i);
         if (frames->len > MAX_PIECE_DEPTH && i == MAX_PIECE_DEPTH / 2 - 1) {
@@ -115,9 +116,10 @@ static uint32_t copy_stack(Profile *piece, const Profile *window, uint32_t node,
                 *known ? *known : profile_add_function(piece, profile_function(window, frame.function)) + 1;
             frame.function = *known - 1;
         }
-        copy = profile_add_node(piece, copy, frame);
+        kept[depth++] = frame;
     }
-    return copy;
+    profile_add_nodes(piece, ROOT_NODE, kept, depth, copies);
+    return depth ? copies[depth - 1] : ROOT_NODE;
 }
 
 static GBytes *encode_profile(const Cutter *cutter, const Stack *stacks, size_t count) {

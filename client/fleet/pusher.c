@@ -17,6 +17,8 @@
 #define MAX_PARALLEL_REQUESTS 16
 #define SLOW_ANSWER_US (200 * G_TIME_SPAN_MILLISECOND)
 #define DAEMON_TIMEOUT_SECONDS 30
+/* Of nodes and samples, past which no further window is added to a profile. */
+#define MAX_JOINED_ENTRIES 1000000
 #define STORE_POLLS_PER_SECOND 50
 
 typedef struct {
@@ -122,8 +124,18 @@ static json_t *ask_for_window(Pusher *pusher, Profile *window, GError **error) {
     if (settings->once && !pusher->closed_us && !await_open_window(connection, &pusher->closed_us, error))
         return NULL;
     int64_t cursor = pusher->progress.outbox.cursor;
-    return query_window(connection, pusher->name, cursor, cursor ? 0 : settings->since_us, false, window,
-                        error);
+    json_t *reply =
+        query_window(connection, pusher->name, cursor, cursor ? 0 : settings->since_us, false, window, error);
+    /* A busy host fills many windows in ten seconds, and each would cost a request for every service. The
+     * reader goes unnamed, since the daemon must hold the cursor that the outbox has. */
+    while (json_is_true(json_object_get(reply, "continues")) &&
+           window->nodes->len + window->samples->len < MAX_JOINED_ENTRIES) {
+        g_autoptr(json_t) earlier = reply;
+        reply = query_window(connection, NULL, reply_number(earlier, "cursor"), 0, false, window, error);
+        if (reply && json_is_true(json_object_get(earlier, "expired")))
+            json_object_set_new(reply, "expired", json_true());
+    }
+    return reply;
 }
 
 static bool miss_daemon(Pusher *pusher, const GError *cause, GError **error) {

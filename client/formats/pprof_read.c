@@ -23,6 +23,8 @@ typedef struct {
     GArray *label_sets;
     Index label_index;
     Frame *stack; /* Leaf first. */
+    Frame *reversed;
+    uint32_t *nodes;
     int64_t total, frames_left;
 } Reader;
 
@@ -32,6 +34,8 @@ static void reader_clear(Reader *reader) {
     g_array_unref(reader->label_sets);
     index_clear(&reader->label_index);
     g_free(reader->stack);
+    g_free(reader->reversed);
+    g_free(reader->nodes);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Reader, reader_clear)
 
@@ -259,8 +263,10 @@ static bool read_sample(Reader *reader, Wire message, GError **error) {
         return true;
     if (reader->columns[VALUE_SAMPLES] == NO_COLUMN)
         sample.count = 1;
-    while (found.depth > 0)
-        sample.node = profile_add_node(reader->profile, sample.node, reader->stack[--found.depth]);
+    for (guint i = 0; i < found.depth; i++)
+        reader->reversed[i] = reader->stack[found.depth - 1 - i];
+    profile_add_nodes(reader->profile, ROOT_NODE, reader->reversed, found.depth, reader->nodes);
+    sample.node = found.depth ? reader->nodes[found.depth - 1] : ROOT_NODE;
     return (!found.labels.at || find_context(reader, found.labels, &sample.context, error)) &&
            input_add_sample(reader->profile, &sample, &reader->total, error);
 }
@@ -276,6 +282,8 @@ Profile *pprof_read(Input *input, GError **error) {
         .profile = profile_new(MODE_CPU),
         .label_sets = g_array_new(FALSE, FALSE, sizeof(LabelSet)),
         .stack = g_new(Frame, MAX_DEPTH),
+        .reversed = g_new(Frame, MAX_DEPTH),
+        .nodes = g_new(uint32_t, MAX_DEPTH),
         .frames_left = (int64_t)input->bytes->len * MAX_FRAMES_A_BYTE,
     };
     message = (Wire){input->bytes->data, input->bytes->data + input->bytes->len};

@@ -239,6 +239,29 @@ int report_compare_self(const void *one, const void *other) {
     return order ? order : COMPARE(second->total.weight, first->total.weight);
 }
 
+/* Only what beats the worst of the best so far is sorted: a few rows of a million take one pass. */
+guint report_sort_and_cut(GArray *array, guint limit, GCompareDataFunc compare, void *data) {
+    guint count = array->len, kept = 0;
+    if (!limit || limit >= count) {
+        g_array_sort_with_data(array, compare, data);
+        return 0;
+    }
+    size_t size = g_array_get_element_size(array);
+    const char *worst = NULL;
+    for (guint i = 0; i < count; i++) {
+        const char *element = array->data + i * size;
+        if (!worst || compare(element, worst, data) < 0)
+            memmove(array->data + kept++ * size, element, size);
+        if (kept / 2 == limit || i + 1 == count) {
+            g_qsort_with_data(array->data, (gint)kept, size, compare, data);
+            kept = limit;
+            worst = array->data + (limit - 1) * size;
+        }
+    }
+    g_array_set_size(array, limit);
+    return count - limit;
+}
+
 bool report_passes_filter(const Statistics *statistics, const Row *row, const char *filter) {
     const Function *function = statistics_function(statistics, row->key.function);
     g_autofree char *name = statistics_group_name(function, statistics->grouping);

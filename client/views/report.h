@@ -37,3 +37,6 @@ bool report_passes_filter(const Statistics *statistics, const Row *row, const ch
 bool report_is_named(const Function *function, const char *wanted);
 /* Heaviest first, for g_array_sort on rows. */
 int report_compare_self(const void *one, const void *other);
+/* Keeps the first `limit` elements of a stable sort, or all if that is 0. Returns how many it left out. The
+ * elements must own nothing. */
+guint report_sort_and_cut(GArray *array, guint limit, GCompareDataFunc compare, void *data);

@@ -25,6 +25,8 @@ enum {
 };
 
 #define NO_ROW UINT32_MAX
+#define STOPS_AHEAD 4
+#define CACHE_LINE_BYTES 64
 
 /* A node on the path from the root to the current sample. */
 typedef struct {
@@ -254,6 +256,32 @@ static GArray *plan_tour(const Walk *walk) {
     return stops;
 }
 
+/* The tour leaps about in the profile, and each of these reads needs the one before. So each is begun some
+ * stops ahead of the next, or a large profile would spend most of its time waiting for memory. GCC drops a
+ * call that only prefetches, unless it is inlined first. */
+G_ALWAYS_INLINE static inline void prefetch_stops(const Walk *walk, const Stop *stop, guint left) {
+    const Profile *profile = walk->statistics->profile;
+    if (left <= 4 * STOPS_AHEAD)
+        return;
+    __builtin_prefetch(profile_sample(profile, stop[4 * STOPS_AHEAD].sample));
+    uint32_t node = profile_sample(profile, stop[3 * STOPS_AHEAD].sample)->node;
+    __builtin_prefetch(profile_node(profile, node));
+    __builtin_prefetch(&walk->shown[node]);
+    __builtin_prefetch(&walk->parts[node]);
+    __builtin_prefetch(&walk->on_path[node]);
+    node = profile_sample(profile, stop[2 * STOPS_AHEAD].sample)->node;
+    __builtin_prefetch(&walk->functions[profile_node(profile, node)->frame.function]);
+    node = profile_sample(profile, stop[STOPS_AHEAD].sample)->node;
+    uint32_t row = node == ROOT_NODE
+                       ? 0
+                       : walk->functions[profile_node(profile, node)->frame.function].last_row[MAIN_TABLE];
+    if (!row)
+        return;
+    __builtin_prefetch(&g_array_index(walk->tables[MAIN_TABLE].times_on_path, uint32_t, row - 1));
+    for (size_t at = 0; at < sizeof(Row); at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)row_at(walk, MAIN_TABLE, row - 1) + at);
+}
+
 static void add_samples(Walk *walk) {
     g_autoptr(GArray) stops = plan_tour(walk);
     g_array_append_vals(walk->path,
@@ -261,6 +289,7 @@ static void add_samples(Walk *walk) {
     walk->on_path[ROOT_NODE] = true;
     for (guint i = 0; i < stops->len; i++) {
         const Stop *stop = &g_array_index(stops, Stop, i);
+        prefetch_stops(walk, stop, stops->len - i);
         if (i > 0 && stop->lap != stop[-1].lap)
             leave_until(walk, ROOT_NODE);
         walk->thread = stop->lap >> 1;

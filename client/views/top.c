@@ -11,6 +11,7 @@
 #define MAX_GAIN_SHOWN 100
 #define MAX_OWN_LINES 3
 #define MIN_OWN_LINE_SHARE 0.05
+#define MAX_ROWS_WITH_THAT_SHARE 20
 
 static bool has_gain(const Statistics *statistics) {
     return statistics->profile->mode == MODE_CPU;
@@ -96,12 +97,16 @@ static void print_section(const TopSection *section, const Terminal *terminal) {
         terminal_line(terminal, STYLE_DIM, "and %u more", section->left_out);
 }
 
+static int compare_self(const void *one, const void *other, G_GNUC_UNUSED void *unused) {
+    return report_compare_self(one, other);
+}
+
 /* The hottest function is often a library's. What the user can change is the line that calls it. */
 static void print_own_lines(const Profile *profile, View view, const Terminal *terminal) {
     view.by_thread = false;
     view.frames = FRAMES_PYTHON;
     g_autoptr(Statistics) statistics = statistics_new(profile, &view, GROUP_OWN_LINE);
-    g_array_sort(statistics->rows, report_compare_self);
+    report_sort_and_cut(statistics->rows, MAX_ROWS_WITH_THAT_SHARE, compare_self, NULL);
     g_autoptr(Table) table = table_new();
     table_add_column(table, "Share", COLUMN_RIGHT);
     table_add_column(table, "Line", COLUMN_CUT_START);

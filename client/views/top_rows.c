@@ -53,11 +53,8 @@ static void add_rows(TopSection *section, const GArray *rows, const TopOptions *
 }
 
 static void sort_and_cut(TopSection *section, Sort sort, guint limit) {
-    g_array_sort_with_data(section->rows, compare_rows, &(Order){section->statistics, sort});
-    if (limit && section->rows->len > limit) {
-        section->left_out = section->rows->len - limit;
-        g_array_set_size(section->rows, limit);
-    }
+    section->left_out =
+        report_sort_and_cut(section->rows, limit, compare_rows, &(Order){section->statistics, sort});
 }
 
 /* A caller's row is turned round, so that it names the caller and holds what its calls cost. */

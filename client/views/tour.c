@@ -18,16 +18,39 @@ static uint32_t *rank_nodes(const Profile *profile) {
     return ranks;
 }
 
-static int compare_stops(const void *one, const void *other) {
-    const Stop *first = one, *second = other;
-    return first->lap != second->lap ? COMPARE(first->lap, second->lap) : COMPARE(first->rank, second->rank);
+#define DIGIT_BITS 11
+#define DIGITS (1 << DIGIT_BITS)
+
+static uint64_t place_of(const Stop *stop) {
+    return (uint64_t)stop->lap << 32 | stop->rank;
+}
+
+/* A stable radix sort, which passes over the digits that all stops share. */
+static void sort_stops(Stop *stops, guint count) {
+    uint64_t differing = 0;
+    for (guint i = 1; i < count; i++)
+        differing |= place_of(&stops[i]) ^ place_of(stops);
+    g_autofree Stop *before = g_new(Stop, count);
+    while (differing) {
+        int shift = __builtin_ctzll(differing);
+        differing &= ~((uint64_t)(DIGITS - 1) << shift);
+        memcpy(before, stops, count * sizeof *stops);
+        guint starts[DIGITS + 1] = {0};
+        for (guint i = 0; i < count; i++)
+            starts[(place_of(&before[i]) >> shift) % DIGITS + 1]++;
+        for (int digit = 0; digit < DIGITS; digit++)
+            starts[digit + 1] += starts[digit];
+        for (guint i = 0; i < count; i++)
+            stops[starts[(place_of(&before[i]) >> shift) % DIGITS]++] = before[i];
+    }
 }
 
 void tour_order(const Profile *profile, GArray *stops) {
-    g_autofree uint32_t *ranks = rank_nodes(profile);
+    uint32_t *ranks = rank_nodes(profile);
     for (guint i = 0; i < stops->len; i++) {
         Stop *stop = &g_array_index(stops, Stop, i);
         stop->rank = ranks[profile_sample(profile, stop->sample)->node];
     }
-    g_array_sort(stops, compare_stops);
+    g_free(ranks);
+    sort_stops((Stop *)stops->data, stops->len);
 }

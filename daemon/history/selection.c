@@ -82,6 +82,9 @@ static void select_by_cursor(Selection *selection) {
     selection->expired = cursor && !selection->criteria->since_us && first->previous > cursor;
     first->previous = MAX(first->previous, cursor);
     selection->span = (TimeSpan){first->since_us, first[windows->len - 1].until_us};
+    selection->continues = database_number(
+        database, "SELECT since_us = ?2 AND until_us <= ?3 FROM windows WHERE id > ?1 ORDER BY id LIMIT 1",
+        last_id(selection), selection->span.until_us, (selection->span.since_us / WINDOW_US + 1) * WINDOW_US);
 }
 
 static void select_by_time(Selection *selection) {

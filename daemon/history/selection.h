@@ -34,6 +34,7 @@ typedef struct {
     GArray *gaps;       /* TimeSpan */
     char *title, *warning;
     int64_t last_stored; /* The last window that was in the store. */
+    bool continues;      /* The window ended early, and the store has more of its ten seconds. */
     bool expired;        /* Windows after the cursor are gone. */
 
     const Criteria *criteria;

@@ -40,9 +40,9 @@ static void add_cursor(json_t *reply, const Selection *selection) {
     const GArray *windows = selection->filter.windows;
     int64_t cursor =
         windows->len ? g_array_index(windows, WindowSpan, windows->len - 1).id : selection->criteria->cursor;
-    json_object_update_new(reply, json_pack("{s:I, s:b, s:b}", "cursor", (json_int_t)cursor, "pending",
+    json_object_update_new(reply, json_pack("{s:I, s:b, s:b, s:b}", "cursor", (json_int_t)cursor, "pending",
                                             windows->len && cursor < selection->last_stored, "expired",
-                                            selection->expired));
+                                            selection->expired, "continues", selection->continues));
 }
 
 static GString *run_step(Query *query, GError **error) {

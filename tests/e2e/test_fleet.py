@@ -68,6 +68,15 @@ def test_a_fault_loses_nothing_and_the_resend_is_identical(host, push, fault):
     assert fault != 429 or second.time - first.time >= 1
 
 
+def test_windows_that_filled_early_go_out_together(tmp_path):
+    with contextlib.closing(Daemon()) as daemon, StandIn() as server:
+        made = generate_history(daemon.state, "--hours", 2 / 3600, "--frequency", 10_000, "--stacks", 0)
+        limits = ["--max-stacks", 100_000, "--max-bytes", 10_000_000]
+        daemon.launch().smolder("push", "--once", "--state-dir", tmp_path, "--url", server.url, *limits)
+    assert samples_in(server) == made["samples"]
+    assert len(server.accepted) <= 2  # Of five windows, in which a tenth second may fall.
+
+
 def test_a_killed_pusher_resends_the_same_bytes(host, push, tmp_path):
     with StandIn(lambda body: "hang" if server.accepted else 200) as server:
         with listening(host, "push", "--url", server.url, "--state-dir", tmp_path) as pusher:

@@ -10,7 +10,7 @@
 
 typedef struct {
     double hours;
-    int frequency_hz, workers, stack_count;
+    int frequency_hz, workers, service_count, stack_count;
     char *service;
 } Options;
 
@@ -59,8 +59,11 @@ static int64_t fill(Host *host, const Options *options, int64_t sample_count) {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     g_autofree Stack *stacks = make_stacks(options->stack_count, random);
     g_autofree Stack *batch = g_new(Stack, DRAIN_SAMPLES);
-    for (int i = 0; i < options->workers; i++)
-        host_spawn(host, 5000000 + i, options->service ? options->service : "shop", 1000, NULL);
+    const char *service = options->service ? options->service : "shop";
+    for (int i = 0; i < options->workers; i++) {
+        g_autofree char *numbered = g_strdup_printf("%s-%d", service, i % options->service_count);
+        host_spawn(host, 5000000 + i, i % options->service_count ? numbered : service, 1000, NULL);
+    }
     int64_t sink_ns = 0, settled_us = host->now.boot_us;
     for (int64_t done = 0; done < sample_count; done += DRAIN_SAMPLES) {
         for (Stack *stack = batch; stack < batch + DRAIN_SAMPLES; stack++) {
@@ -92,7 +95,8 @@ static int64_t fill(Host *host, const Options *options, int64_t sample_count) {
 }
 
 int main(int argc, char **argv) {
-    Options options = {.hours = 1, .frequency_hz = 100, .workers = 4, .stack_count = 20000};
+    Options options = {
+        .hours = 1, .frequency_hz = 100, .workers = 4, .service_count = 1, .stack_count = 20000};
     const GOptionEntry entries[] = {
         {"hours", 0, 0, G_OPTION_ARG_DOUBLE, &options.hours, "How far back it goes", "N"},
         {"frequency", 0, 0, G_OPTION_ARG_INT, &options.frequency_hz, "Samples a second, in all", "HZ"},
@@ -100,12 +104,14 @@ int main(int argc, char **argv) {
         {"stacks", 0, 0, G_OPTION_ARG_INT, &options.stack_count,
          "Distinct stacks; 0 makes each sample a new one", "N"},
         {"service", 0, 0, G_OPTION_ARG_STRING, &options.service, "Their service (default: shop)", "NAME"},
+        {"services", 0, 0, G_OPTION_ARG_INT, &options.service_count,
+         "Spread them over NAME, NAME-1 and so on", "N"},
         G_OPTION_ENTRY_NULL,
     };
     g_autoptr(GOptionContext) context = g_option_context_new("STATE-DIR");
     g_option_context_add_main_entries(context, entries, NULL);
     if (!g_option_context_parse(context, &argc, &argv, NULL) || argc != 2 || options.frequency_hz < 1 ||
-        options.workers < 1 || options.stack_count < 0) {
+        options.workers < 1 || options.service_count < 1 || options.stack_count < 0) {
         g_printerr("Try `%s --help`.\n", argv[0]);
         return 2;
     }

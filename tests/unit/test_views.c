@@ -2,6 +2,7 @@
 #include "client/formats/pprof.h"
 #include "client/formats/pprof_tables.h"
 #include "client/views/names.h"
+#include "client/views/report.h"
 #include "client/views/statistics.h"
 #include "include/cleanup.h"
 
@@ -276,6 +277,24 @@ static void test_origins(void) {
     }
 }
 
+static int compare_tens(const void *one, const void *other, G_GNUC_UNUSED void *unused) {
+    return COMPARE(*(const int *)one / 10, *(const int *)other / 10);
+}
+
+static void test_cut_equals_stable_sort(void) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (guint count = 0; count < 300; count++) {
+        g_autoptr(GArray) cut = g_array_new(FALSE, FALSE, sizeof(int));
+        for (guint i = 0; i < count; i++)
+            g_array_append_vals(cut, &(int){g_rand_int_range(random, 0, 200)}, 1);
+        g_autoptr(GArray) whole = g_array_copy(cut);
+        g_array_sort_with_data(whole, compare_tens, NULL);
+        guint limit = g_rand_int_range(random, 0, 40), kept = limit ? MIN(limit, count) : count;
+        g_assert_cmpuint(report_sort_and_cut(cut, limit, compare_tens, NULL), ==, count - kept);
+        g_assert_cmpmem(cut->data, cut->len * sizeof(int), whole->data, kept * sizeof(int));
+    }
+}
+
 int main(int argc, char **argv) {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/profile/unique-nodes", test_nodes_are_unique);
@@ -286,5 +305,6 @@ int main(int argc, char **argv) {
     g_test_add_func("/views/plain-count", test_totals_equal_a_plain_count);
     g_test_add_func("/views/sampling-error", test_sampling_error);
     g_test_add_func("/views/origins", test_origins);
+    g_test_add_func("/views/cut-equals-stable-sort", test_cut_equals_stable_sort);
     return g_test_run();
 }
