@@ -114,10 +114,11 @@ def check_restart_while_a_read_hangs():
     command = [PYTHON, f"{scenes}/awkward.py", "hanging_file", "/mnt/2.so"]
     awkward = subprocess.Popen(command, user="user", **pipes)
     assert awkward.stdout.readline() == "holding\n"
+    assert server.stdout.readline() == "hanging\n"
     for action in ("restart", "stop"):
-        assert server.stdout.readline() == "hanging\n"
         shell(f"timeout 60 systemctl {action} smolder.service")
         assert shell("systemctl show -p Result smolder") == "Result=success\n"
+    assert "leaving a thread behind" in shell("journalctl --sync && journalctl -u smolder")
     assert "hanging_file" in shell(f"{EXPORT} {awkward.pid}")
     server.kill()
     awkward.kill()
