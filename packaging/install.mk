@@ -12,6 +12,7 @@ CONFIG := $(DESTDIR)$(SYSCONFDIR)/smolder/smolderd.conf
 SYSUSERS := $(DESTDIR)$(PREFIX)/lib/sysusers.d/smolder.conf
 BASH_COMPLETIONS := $(DESTDIR)$(DATADIR)/bash-completion/completions
 ZSH_COMPLETIONS ?= $(DATADIR)/zsh/site-functions
+MANAGES_UNITS := [ -z "$(DESTDIR)" ] && [ -d /run/systemd/system ] && [ "$$(id -u)" = 0 ]
 
 .PHONY: install uninstall deb
 
@@ -32,12 +33,14 @@ install: $(if $(DESTDIR),,packages-install)
 	install -D -m 644 packaging/completion/smolder.bash $(BASH_COMPLETIONS)/smolder
 	ln -sf smolder $(BASH_COMPLETIONS)/smolderd
 	install -D -m 644 packaging/completion/smolder.zsh $(DESTDIR)$(ZSH_COMPLETIONS)/_smolder
-	@if [ -z "$(DESTDIR)" ] && [ -d /run/systemd/system ] && [ "$$(id -u)" = 0 ]; then \
-		systemd-sysusers $(SYSUSERS) && systemctl daemon-reload && systemctl try-restart smolder.service && \
+	@if $(MANAGES_UNITS); then \
+		systemd-sysusers $(SYSUSERS) && systemctl daemon-reload && \
+		systemctl try-restart $(notdir $(filter %.service,$(UNITS))) && \
 		echo "To profile from now on: sudo systemctl enable --now smolder"; fi
 
 # Leaves the settings and the history.
 uninstall:
+	@if $(MANAGES_UNITS) && [ -e $(UNITDIR)/smolder.service ]; then systemctl disable --now $(notdir $(UNITS)); fi
 	rm -rf $(addprefix $(DESTDIR)$(BINDIR)/,smolder smolderd) $(LIBEXEC) $(SYSUSERS) $(DESTDIR)$(DATADIR)/doc/smolder \
 		$(addprefix $(DESTDIR)$(UNITDIR)/,$(notdir $(UNITS))) $(DESTDIR)$(DATADIR)/man/man[18]/smolder* \
 		$(addprefix $(BASH_COMPLETIONS)/,smolder smolderd) $(DESTDIR)$(ZSH_COMPLETIONS)/_smolder

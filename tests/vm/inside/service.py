@@ -167,7 +167,8 @@ def second_boot():
 
     shell("systemctl stop smolder.service")
     assert history_is_whole(), "a query starts the service through its socket"
-    shell("dpkg --purge smolder && test ! -e /var/lib/smolder && ! pgrep smolderd")
+    shell("systemctl start smolder-serve")
+    shell("dpkg --purge smolder && test ! -e /var/lib/smolder && ! pgrep smolder")
 
 
 try:
