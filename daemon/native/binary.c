@@ -38,6 +38,8 @@ struct Binary {
     GArray *eval_exits; /* Where the eval function jumps to, outside itself. */
 };
 
+G_STATIC_ASSERT(offsetof(Binary, sites) == 0);
+
 Binary *binary_new(int fd, const char *path, pid_t pid) {
     g_auto(Descriptor) owned = fd;
     Binary *binary = g_new0(Binary, 1);
@@ -137,10 +139,6 @@ void binary_mark_interpreter(Binary *binary, uint64_t eval_address) {
     unload(binary);
     binary->is_interpreter = true;
     binary->eval_address = eval_address;
-}
-
-Sites *binary_sites(Binary *binary) {
-    return &binary->sites;
 }
 
 Bytes binary_code(Binary *binary, uint64_t address) {

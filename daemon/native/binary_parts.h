@@ -7,7 +7,10 @@
 #define MAX_INLINE_DEPTH 32
 
 typedef struct Sites Sites;
-Sites *binary_sites(Binary *binary);
+/* They come first in a Binary, so that unwinding needs no call to get at them. */
+static inline Sites *binary_sites(Binary *binary) {
+    return (Sites *)binary;
+}
 
 /* From `address` to the end of its segment; empty if the file cannot be read. */
 Bytes binary_code(Binary *binary, uint64_t address);

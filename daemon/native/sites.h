@@ -54,10 +54,15 @@ static inline uint32_t site_key(uint64_t address) {
     return (uint32_t)address ? (uint32_t)address : 1;
 }
 
-static inline Site *sites_find(Sites *sites, uint64_t address, uint32_t generation) {
-    if (sites->generation != generation)
-        return NULL;
+/* Whether the cache has slots, with names of this generation. */
+static inline bool sites_use(Sites *sites, uint32_t generation) {
     sites->idle_trims = 0;
+    return sites->generation == generation;
+}
+
+static inline Site *sites_find(Sites *sites, uint64_t address, uint32_t generation) {
+    if (!sites_use(sites, generation))
+        return NULL;
     Site *site = sites_slot(sites, site_key(address));
     return site->key ? site : NULL;
 }

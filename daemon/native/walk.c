@@ -10,13 +10,13 @@ const Mapping *walk_mapping(const Walk *walk, uint64_t address) {
     const Mapping *mapping = walk->mappings;
     for (size_t count = walk->mapping_count; count > 1; count -= count / 2)
         mapping = mapping[count / 2].start <= address ? mapping + count / 2 : mapping;
-    return address - mapping->start < mapping->end - mapping->start ? mapping : NULL;
+    return mapping_holds(mapping, address) ? mapping : NULL;
 }
 
 static inline bool locate(Walk *walk, Position *position) {
     uint64_t pc = position->registers.pc - !position->is_interrupted;
     const Mapping *mapping = position->mapping;
-    if (!mapping || pc - mapping->start >= mapping->end - mapping->start)
+    if (!mapping || !mapping_holds(mapping, pc))
         mapping = position->mapping = walk_mapping(walk, pc);
     if (!mapping) {
         position->site = NULL;

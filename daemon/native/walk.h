@@ -32,6 +32,10 @@ typedef enum {
     STEP_IMPLAUSIBLE, /* The rule led somewhere that no call returns to. */
 } Step;
 
+static inline bool mapping_holds(const Mapping *mapping, uint64_t address) {
+    return address - mapping->start < mapping->end - mapping->start;
+}
+
 const Mapping *walk_mapping(const Walk *walk, uint64_t address);
 
 /* The address that stands for the position, in its file. */
