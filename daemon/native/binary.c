@@ -35,6 +35,7 @@ struct Binary {
     Source *source;
     Cfi *eh_frame, *debug_frame;
     Symbols *symbols[TABLE_COUNT];
+    Symbol eval;
     GArray *eval_exits; /* Where the eval function jumps to, outside itself. */
 };
 
@@ -66,6 +67,7 @@ static void unload(Binary *binary) {
     g_clear_pointer(&binary->debug_frame, cfi_free);
     for (size_t i = 0; i < TABLE_COUNT; i++)
         g_clear_pointer(&binary->symbols[i], symbols_free);
+    g_clear_pointer(&binary->eval.name, g_free);
     g_clear_pointer(&binary->eval_exits, g_array_unref);
     g_clear_pointer(&binary->source, source_free);
     g_clear_pointer(&binary->debug_file, elf_file_free);
@@ -181,7 +183,7 @@ static bool find_symbol(Binary *binary, uint64_t address, uint64_t function_star
 static GArray *find_eval_exits(Binary *binary) {
     GArray *exits = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     CfiFunction eval;
-    if (!binary_find_rules(binary, binary->eval_address, &eval, &(CfiRow){0}))
+    if (!binary_find_rules(binary, binary->eval_address, &eval, NULL))
         return exits;
     Bytes code = bytes_slice(binary_code(binary, eval.start), 0, MIN(eval.end - eval.start, MAX_EVAL_BYTES));
     for (size_t offset = 0; offset < code.size; offset++) {
@@ -224,11 +226,11 @@ static char *find_name(Binary *binary, uint64_t address, const CfiFunction *func
     g_autofree char *name = mangled ? name_readable(mangled, binary->name) : NULL;
     if (is_stub)
         return g_strconcat(name, "@plt", NULL);
-    if (binary->is_interpreter && name && !(description->is_eval = g_str_has_prefix(name, "_TAIL_CALL_"))) {
-        Symbol eval = {0};
+    if (binary->is_interpreter && name) {
+        if (!binary->eval.name)
+            find_symbol(binary, binary->eval_address, 0, &binary->eval);
         description->is_eval =
-            find_symbol(binary, binary->eval_address, 0, &eval) && g_str_equal(name, eval.name);
-        g_free(eval.name);
+            g_str_has_prefix(name, "_TAIL_CALL_") || g_strcmp0(name, binary->eval.name) == 0;
     }
     description->is_eval |= binary->is_interpreter && symbol.start && symbol.start == binary->eval_address;
     return g_steal_pointer(&name);

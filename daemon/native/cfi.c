@@ -312,6 +312,10 @@ bool cfi_find(const Cfi *cfi, uint64_t address, CfiFunction *function, CfiRow *r
     Entry entry;
     if (!find_entry(cfi, address, &entry))
         return false;
+    if (!row) {
+        *function = entry.function;
+        return true;
+    }
     Machine machine; /* Not cleared as a whole: the remembered rows take kilobytes. */
     machine.entry = &entry;
     machine.address = entry.function.start;

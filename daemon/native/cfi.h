@@ -44,5 +44,5 @@ Cfi *cfi_new_debug_frame(const ElfFile *file);
 void cfi_free(Cfi *cfi);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Cfi, cfi_free)
 
-/* Allocates nothing, and takes bounded time. */
+/* Allocates nothing, and takes bounded time. Less if `row` is NULL. */
 bool cfi_find(const Cfi *cfi, uint64_t address, CfiFunction *function, CfiRow *row);

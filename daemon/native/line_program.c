@@ -5,10 +5,11 @@
 #include <dwarf.h>
 
 #define MAX_PROGRAM_BYTES (16 << 20)
-#define STRETCH_BYTES 2048
+#define STRETCH_BYTES 4096
+#define SHORTCUT_BYTES 128
 /* No compiler writes so much between two rows, and every search would have to run it. */
-#define MAX_STRETCH_BYTES (8 * STRETCH_BYTES)
-#define MAX_STRETCHES 65536
+#define MAX_STRETCH_BYTES (4 * STRETCH_BYTES)
+#define MAX_STRETCHES 32768
 
 typedef struct {
     Format format;
@@ -32,8 +33,8 @@ typedef struct {
 } Stretch;
 
 struct LineIndex {
-    GArray *stretches;
-    Row next; /* The first of the next stretch, or the state in which a sequence starts. */
+    GArray *stretches; /* By address. */
+    Row next;          /* The first of the next stretch, or the state in which a sequence starts. */
     bool is_in_sequence, is_dropped;
 };
 
@@ -130,6 +131,24 @@ static __attribute__((flatten)) Outcome next_row(const Program *program, Row *ro
     return code.failed ? OUTCOME_NONE : outcome;
 }
 
+/* How many stretches start at or before the address. */
+static size_t count_until(const GArray *stretches, uint32_t address) {
+    size_t low = 0, high = stretches->len;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (g_array_index(stretches, Stretch, middle).first.address <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void add_stretch(LineIndex *index, Stretch stretch) {
+    if (stretch.first.address < stretch.end_address && index->stretches->len < MAX_STRETCHES)
+        g_array_insert_val(index->stretches, count_until(index->stretches, stretch.first.address), stretch);
+}
+
 /* False at the end of the program. */
 static bool index_next_stretch(const Program *program, LineIndex *index) {
     Row row = index->next;
@@ -138,36 +157,44 @@ static bool index_next_stretch(const Program *program, LineIndex *index) {
         outcome = next_row(program, &row);
         index->is_dropped = row.address == 0; /* By the linker. */
     }
-    Stretch stretch = {.first = row};
-    while (outcome == OUTCOME_ROW && row.offset - stretch.first.offset < STRETCH_BYTES)
+    Row first = row;
+    while (outcome == OUTCOME_ROW && row.offset - first.offset < STRETCH_BYTES)
         outcome = next_row(program, &row);
-    stretch.end_address = row.address;
-    if (!index->is_dropped && stretch.first.address < stretch.end_address &&
-        row.offset - stretch.first.offset <= MAX_STRETCH_BYTES)
-        g_array_append_val(index->stretches, stretch);
+    if (!index->is_dropped && row.offset - first.offset <= MAX_STRETCH_BYTES)
+        add_stretch(index, (Stretch){first, row.address});
     index->is_in_sequence = outcome == OUTCOME_ROW;
     index->next = index->is_in_sequence ? row : (Row){.offset = row.offset, .place = FIRST_PLACE};
     return outcome != OUTCOME_NONE;
+}
+
+static const Stretch *find_stretch(const LineIndex *index, uint32_t address) {
+    size_t count = count_until(index->stretches, address);
+    const Stretch *stretch = count ? &g_array_index(index->stretches, Stretch, count - 1) : NULL;
+    return stretch && address < stretch->end_address ? stretch : NULL;
 }
 
 SourceLine line_program_find(const Unit *unit, LineIndex *index, uint32_t address) {
     Program program;
     if (!read_program(unit, &program))
         return (SourceLine){0};
-    for (size_t i = 0; i < MAX_STRETCHES; i++) {
-        while (i == index->stretches->len)
-            if (!index_next_stretch(&program, index))
-                return (SourceLine){0};
-        const Stretch *stretch = &g_array_index(index->stretches, Stretch, i);
-        if (address < stretch->first.address || address >= stretch->end_address)
-            continue;
-        Row row = stretch->first;
-        SourceLine place = row.place;
-        while (next_row(&program, &row) == OUTCOME_ROW && row.address <= address)
-            place = row.place;
-        return place;
+    for (bool has_more = true; has_more && !find_stretch(index, address);)
+        has_more = index_next_stretch(&program, index);
+    const Stretch *stretch = find_stretch(index, address);
+    if (!stretch)
+        return (SourceLine){0};
+    Row row = stretch->first, shortcut = row, latest = row;
+    SourceLine place = row.place;
+    while (next_row(&program, &row) == OUTCOME_ROW && row.address <= address) {
+        place = row.place;
+        if (row.offset - latest.offset >= SHORTCUT_BYTES) {
+            shortcut = latest;
+            latest = row;
+        }
     }
-    return (SourceLine){0};
+    /* The next new address is likely to be near this one. */
+    if (shortcut.address > stretch->first.address)
+        add_stretch(index, (Stretch){shortcut, stretch->end_address});
+    return place;
 }
 
 /* An item of the table of directories, or of files. */

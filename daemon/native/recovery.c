@@ -34,7 +34,7 @@ static bool could_have_called(const Search *search, const Mapping *mapping, uint
         return false;
     /* A target with rules of its own is another function, unless they cover the callee too. */
     CfiFunction function;
-    return !binary_find_rules(mapping->binary, target, &function, &(CfiRow){0}) || address < function.end;
+    return !binary_find_rules(mapping->binary, target, &function, NULL) || address < function.end;
 }
 
 static void name(Walk *walk, const Position *position) {

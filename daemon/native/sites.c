@@ -160,7 +160,7 @@ void site_name(Site *site, Binary *binary, uint64_t address, FunctionTable *func
         return;
     }
     CfiFunction function = {0};
-    binary_find_rules(binary, address, &function, &(CfiRow){0});
+    binary_find_rules(binary, address, &function, NULL);
     Description description;
     binary_describe(binary, address, &function, functions, &description);
     site->is_eval = description.is_eval;
