@@ -6,9 +6,10 @@
 
 #define ADDRESS_BYTES 8
 #define MAX_ABBREVIATION_CODE (1 << 16)
+#define CODES_A_GROWTH 32
 #define MAX_STRING_BYTES 4096
-/* In hash slots, array headers and the allocator's own. */
-#define UNIT_OVERHEAD_BYTES 96
+/* In hash slots and allocator headers. */
+#define UNIT_OVERHEAD_BYTES 48
 
 Cursor take_contribution(Cursor *section, Format *format) {
     uint64_t size = cursor_unsigned(section, 4);
@@ -22,7 +23,7 @@ Cursor take_contribution(Cursor *section, Format *format) {
 }
 
 static void free_unit(gpointer unit) {
-    g_array_unref(((Unit *)unit)->abbreviations);
+    g_free(((Unit *)unit)->abbreviations);
     g_free(unit);
 }
 
@@ -235,13 +236,17 @@ static G_GNUC_NO_INLINE bool index_next_abbreviation(Unit *unit) {
         return false;
     cursor_uleb(&cursor);
     cursor_take(&cursor, 1);
-    size_t steps = 1, added = MAX(code + 1, unit->abbreviations->len) - unit->abbreviations->len;
+    size_t steps = 1, added = code < unit->code_count ? 0 : code + CODES_A_GROWTH - unit->code_count;
     while (steps < info->steps_left && read_attribute(&cursor, &(Attribute){0}))
         steps++;
     if (!take_steps(info, steps + added * sizeof offset) || cursor.failed)
         return false;
-    g_array_set_size(unit->abbreviations, unit->abbreviations->len + added);
-    g_array_index(unit->abbreviations, uint32_t, code) = offset;
+    if (added) {
+        unit->abbreviations = g_renew(uint32_t, unit->abbreviations, unit->code_count + added);
+        memset(unit->abbreviations + unit->code_count, 0, added * sizeof offset);
+        unit->code_count += added;
+    }
+    unit->abbreviations[code] = offset;
     info->unit_bytes += added * sizeof offset;
     unit->unread_abbreviations = info->abbreviations.size - cursor.rest.size;
     return true;
@@ -249,10 +254,10 @@ static G_GNUC_NO_INLINE bool index_next_abbreviation(Unit *unit) {
 
 /* From its tag on; empty if there is none. */
 static inline Bytes find_abbreviation(Unit *unit, uint64_t code) {
-    while (code >= unit->abbreviations->len || !g_array_index(unit->abbreviations, uint32_t, code))
+    while (code >= unit->code_count || !unit->abbreviations[code])
         if (!index_next_abbreviation(unit))
             return (Bytes){0};
-    return bytes_from(unit->info->abbreviations, g_array_index(unit->abbreviations, uint32_t, code));
+    return bytes_from(unit->info->abbreviations, unit->abbreviations[code]);
 }
 
 static inline Field field_of(uint64_t attribute) {
@@ -355,8 +360,7 @@ static bool read_unit_header(Unit *unit) {
 
 static Unit *open_unit(DebugInfo *info, uint32_t offset) {
     Unit *unit = g_new(Unit, 1);
-    *unit =
-        (Unit){.info = info, .offset = offset, .abbreviations = g_array_new(FALSE, TRUE, sizeof(uint32_t))};
+    *unit = (Unit){.info = info, .offset = offset};
     DebugEntry root;
     if (!read_unit_header(unit) || !entry_read(unit, unit->root, &root)) {
         free_unit(unit);

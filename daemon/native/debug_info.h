@@ -31,10 +31,10 @@ typedef struct {
 typedef struct {
     DebugInfo *info;
     Format format;
-    uint32_t offset, root, end;
+    uint32_t offset, root, end, code_count;
     uint64_t base_address, string_base, address_base, range_base;
     Value line_program, directory;
-    GArray *abbreviations; /* By code: where it is in the section, or 0. As far as `unread_abbreviations`. */
+    uint32_t *abbreviations; /* By code: where it is in the section, or 0 if it has not been met yet. */
     uint64_t unread_abbreviations;
 } Unit;
 

@@ -186,9 +186,15 @@ static bool holds(const DebugEntry *entry, uint32_t address) {
     return false;
 }
 
+/* A block need not say where its code is. */
+static bool is_block_around(const DebugEntry *entry, uint32_t address) {
+    bool has_addresses = entry_value(entry, FIELD_RANGES).form || entry_value(entry, FIELD_HIGH_ADDRESS).form;
+    return entry->tag == DW_TAG_lexical_block && (!has_addresses || holds(entry, address));
+}
+
 /* Replaces a function with the call, inlined into it, that holds the address. */
 static bool enter_inlined(DebugEntry *entry, uint32_t address) {
-    for (size_t depth = 0; entry_next(entry, !depth || entry->tag == DW_TAG_lexical_block, &depth);)
+    for (size_t depth = 0; entry_next(entry, !depth || is_block_around(entry, address), &depth);)
         if (entry->tag == DW_TAG_inlined_subroutine && holds(entry, address))
             return true;
     return false;

@@ -1,4 +1,5 @@
-/* An index of symbol numbers by address bucket, about five bytes a function; the table stays in the file. */
+/* An index of symbol numbers by address bucket, three or four bytes a function; the table stays in the file.
+ */
 #include "daemon/native/symbols.h"
 
 #include "daemon/native/architecture.h"
@@ -14,8 +15,21 @@ struct Symbols {
     unsigned shift;
     size_t bucket_count;
     uint32_t *bucket_starts; /* Into `numbers`; one more than there are buckets. */
-    uint32_t *numbers;
+    uint16_t *numbers;
+    uint8_t *high_numbers; /* Their upper bits, in a table so large as to have any. */
 };
+
+G_STATIC_ASSERT(MAX_SYMBOLS <= 1 << 24);
+
+static void set_number(Symbols *symbols, size_t position, uint32_t number) {
+    symbols->numbers[position] = number;
+    if (symbols->high_numbers)
+        symbols->high_numbers[position] = number >> 16;
+}
+
+static uint32_t number_at(const Symbols *symbols, size_t position) {
+    return symbols->numbers[position] | (symbols->high_numbers ? symbols->high_numbers[position] << 16 : 0);
+}
 
 static bool read_symbol(Bytes table, size_t number, Elf64_Sym *symbol) {
     return bytes_copy(table, number * sizeof *symbol, symbol, sizeof *symbol);
@@ -72,11 +86,13 @@ Symbols *symbols_new(const ElfFile *file, const char *section_name) {
     starts[symbols.bucket_count] = 0;
     for (size_t bucket = 1; bucket <= symbols.bucket_count; bucket++)
         starts[bucket] += starts[bucket - 1];
-    symbols.numbers = g_new0(uint32_t, starts[symbols.bucket_count]);
+    symbols.numbers = g_new0(uint16_t, starts[symbols.bucket_count]);
+    if (count > UINT16_MAX)
+        symbols.high_numbers = g_new0(uint8_t, starts[symbols.bucket_count]);
     for (size_t number = 0; number < count; number++) {
         size_t bucket = bucket_of(&symbols, number);
         if (bucket < symbols.bucket_count && starts[bucket] > 0) /* The file may have changed meanwhile. */
-            symbols.numbers[--starts[bucket]] = number;
+            set_number(&symbols, --starts[bucket], number);
     }
     return g_memdup2(&symbols, sizeof symbols);
 }
@@ -84,6 +100,7 @@ Symbols *symbols_new(const ElfFile *file, const char *section_name) {
 void symbols_free(Symbols *symbols) {
     g_free(symbols->bucket_starts);
     g_free(symbols->numbers);
+    g_free(symbols->high_numbers);
     g_free(symbols);
 }
 
@@ -111,7 +128,8 @@ bool symbols_find(const Symbols *symbols, uint64_t address, uint64_t function_st
     /* Goes back until it has been through a bucket in which some function starts before the address. */
     size_t stop = 0, position = symbols->bucket_starts[bucket + 1];
     for (size_t step = 0; position > stop && step < MAX_STEPS_PER_SEARCH; step++) {
-        if (!read_function(symbols, symbols->numbers[--position], &candidate) || candidate.st_value > address)
+        if (!read_function(symbols, number_at(symbols, --position), &candidate) ||
+            candidate.st_value > address)
             continue;
         if (candidate.st_size)
             stop =
