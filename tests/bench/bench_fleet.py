@@ -17,10 +17,10 @@ SCRAPES = 200
 
 
 @contextlib.contextmanager
-def host(hours, stacks):
+def host(hours, stacks, *options):
     """A generated history of one busy core, with 60 frames a stack, and a scratch folder."""
     with contextlib.closing(Daemon()) as daemon, tempfile.TemporaryDirectory() as folder:
-        generate_history(daemon.state, "--hours", hours, "--stacks", stacks)
+        generate_history(daemon.state, "--hours", hours, "--stacks", stacks, *options)
         yield daemon.launch(), Path(folder)
 
 
@@ -29,16 +29,26 @@ def push_command(daemon, url, folder):
     return BUILD / "smolder", "--socket", daemon.socket, "push", *options
 
 
+def show_push(label, seconds, stacks, answer, *options):
+    with host(seconds / 3600, stacks, *options) as (daemon, folder), StandIn(answer) as server:
+        before_ns = cpu_ns(daemon.process.pid)
+        timing = time_command(*push_command(daemon, server.url, folder), repeat=1)
+        show(f"{label}: sent", sum(map(len, server.accepted)) / seconds, "B/s")
+        show(f"{label}: pusher", timing.cpu_seconds * 1e6 / seconds, "µs/s", f"{timing.peak_mib:.0f} MiB")
+        show(f"{label}: daemon", (cpu_ns(daemon.process.pid) - before_ns) / 1000 / seconds, "µs/s")
+
+
 def bench_push():
     """Bytes and CPU time for each second of one busy core, from a backlog of 15 minutes"""
-    seconds = 900
     for label, stacks in SHAPES.items():
-        with host(seconds / 3600, stacks) as (daemon, folder), StandIn() as server:
-            before_ns = cpu_ns(daemon.process.pid)
-            timing = time_command(*push_command(daemon, server.url, folder), repeat=1)
-            show(f"{label}: sent", sum(map(len, server.accepted)) / seconds, "B/s")
-            show(f"{label}: pusher", timing.cpu_seconds * 1e6 / seconds, "µs/s", f"{timing.peak_mib:.0f} MiB")
-            show(f"{label}: daemon", (cpu_ns(daemon.process.pid) - before_ns) / 1000 / seconds, "µs/s")
+        show_push(label, 900, stacks, lambda body: 200)
+
+
+def bench_parallel():
+    """The same from 5 minutes of 16 services. Only a slow server gets several requests at once."""
+    sixteen = ["--workers", 16, "--services", 16]
+    show_push("a quick server", 300, 20_000, lambda body: 200, *sixteen)
+    show_push("a slow server", 300, 20_000, lambda body: time.sleep(0.25) or 200, *sixteen)
 
 
 def bench_serve():

@@ -1,4 +1,4 @@
-"""Every client command on a tiny job, a large one and ten times that. Times are CPU, the daemon's included."""
+"""Every client command on a tiny job, a large one and ten times that. Times are CPU, with the daemon's."""
 
 import contextlib
 import os
@@ -16,6 +16,7 @@ from rig import time_once, verdict
 
 # Sorting, and tables that outgrow the caches, cost a little more than ten times.
 MAX_TIME_RATIO, MAX_MEMORY_RATIO = 15, 11
+OTHER_FORMATS = "folded", "speedscope", "pstats"
 
 
 def show_growth(jobs):
@@ -66,7 +67,7 @@ def on_file(count):
         write_stacks(text, count)
         return {
             "folded to pprof": run("export", text, "-o", saved),
-            **{f"export {kind}": run("export", saved, "-f", kind) for kind in ("folded", "speedscope", "pstats")},
+            **{f"export {kind}": run("export", saved, "-f", kind) for kind in OTHER_FORMATS},
             **{f"flame {kind}": run("flame", saved, "-f", kind) for kind in ("html", "svg")},
             "top": run("top", saved),
             "top --json": run("top", saved, "--json"),
