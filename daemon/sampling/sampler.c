@@ -14,7 +14,7 @@
 
 #define MIN_RING_BYTES (4 << 20)
 #define RING_BYTES_PER_CPU (128 << 10)
-#define MIN_DESCRIBED_CODE (1 << 16)
+#define MIN_DESCRIBED_CODE (1 << 15)
 #define DESCRIBED_CODE_PER_CPU (1 << 12)
 
 struct Sampler {
