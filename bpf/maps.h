@@ -117,7 +117,7 @@ struct scratch {
     };
 };
 
-/* One for each iterator, which the daemon runs one at a time, then one for each CPU. */
+/* One for the scan, then one for each CPU. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __type(key, __u32);

@@ -9,6 +9,20 @@ struct {
     __type(value, __u64);
 } listed_threads SEC(".maps");
 
+/* Each holds one scratch space. The daemon adds them as lists need them, and most hosts never list. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, THREAD_LIST_SCRATCHES);
+    __type(key, __u32);
+    __array(
+        values, struct {
+            __uint(type, BPF_MAP_TYPE_ARRAY);
+            __uint(max_entries, 1);
+            __uint(key_size, sizeof(__u32));
+            __uint(value_size, sizeof(struct scratch));
+        });
+} list_scratches SEC(".maps");
+
 static __always_inline bool read_memory(const struct walker *walker, void *to, __u64 bytes, __u64 address) {
     return bpf_copy_from_user_task(to, bytes, (const void *)address, walker->target, 0) == 0;
 }
@@ -19,8 +33,9 @@ static __always_inline __u64 progress_of(struct task_struct *task) {
 }
 
 static __always_inline struct scratch *claim_list_scratch(void) {
-    for (__u32 index = SCRATCH_OF_FIRST_LIST; index < SCRATCH_OF_FIRST_CPU; index++) {
-        struct scratch *scratch = scratch_at(index);
+    for (__u32 index = 0; index < THREAD_LIST_SCRATCHES; index++) {
+        void *holder = bpf_map_lookup_elem(&list_scratches, &(__u32){index});
+        struct scratch *scratch = holder ? bpf_map_lookup_elem(holder, &(__u32){0}) : 0;
         if (scratch && !__sync_lock_test_and_set(&scratch->busy, true))
             return scratch;
     }

@@ -217,12 +217,11 @@ struct recording_root {
     __u32 descendants;
 };
 
-/* A list that hangs on a process's memory keeps its scratch space, so there are some to spare. */
+/* A list that hangs on a process's memory keeps its scratch space, so there can be several. */
 #define THREAD_LIST_SCRATCHES 3
 enum {
     SCRATCH_OF_SCAN,
-    SCRATCH_OF_FIRST_LIST,
-    SCRATCH_OF_FIRST_CPU = SCRATCH_OF_FIRST_LIST + THREAD_LIST_SCRATCHES
+    SCRATCH_OF_FIRST_CPU
 };
 
 /* Set by the daemon. */

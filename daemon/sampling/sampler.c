@@ -25,6 +25,7 @@ struct Sampler {
     RecordHandler *handler;
     void *self;
     size_t drained_bytes;
+    uint32_t list_scratches, late_lists;
     GArray *cgroup_ids; /* uint64_t */
 };
 
@@ -200,8 +201,20 @@ static void advance_thread_list(void *job) {
     list->paused = advance_iterator(list->iterator);
 }
 
+/* One for the next list, beside those that late ones may still hold. Without it, samples count as lost. */
+static void provide_list_scratch(Sampler *sampler) {
+    uint32_t index = sampler->list_scratches;
+    if (index > sampler->late_lists || index == THREAD_LIST_SCRATCHES)
+        return;
+    g_auto(Descriptor) holder = bpf_map_create(BPF_MAP_TYPE_ARRAY, "list_scratch", sizeof index,
+                                               bpf_map__value_size(sampler->bpf->maps.scratches), 1, NULL);
+    if (bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.list_scratches), &index, &holder, BPF_ANY) == 0)
+        sampler->list_scratches++;
+}
+
 bool sampler_list_threads(Sampler *sampler, pid_t pid, uint32_t account, uint64_t listing) {
     sampler_controls(sampler)->listing = listing;
+    provide_list_scratch(sampler);
     ThreadList *list = g_atomic_rc_box_new0(ThreadList);
     list->iterator = open_iterator(sampler->bpf->progs.list_thread, pid);
     bool in_time;
@@ -210,6 +223,7 @@ bool sampler_list_threads(Sampler *sampler, pid_t pid, uint32_t account, uint64_
         sampler_drain(sampler);
     } while (in_time && list->paused);
     g_atomic_rc_box_release_full(list, clear_thread_list);
+    sampler->late_lists += !in_time;
     return in_time;
 }
 
@@ -297,7 +311,8 @@ static int64_t locked_bytes(int descriptor) {
 }
 
 SamplerCost sampler_cost(const Sampler *sampler) {
-    SamplerCost cost = {0};
+    SamplerCost cost = {.memory_bytes = (int64_t)sampler->list_scratches *
+                                        bpf_map__value_size(sampler->bpf->maps.scratches)};
     struct bpf_map *map;
     bpf_object__for_each_map (map, sampler->bpf->obj) {
         /* Before 6.4 the kernel reports nothing for a ring. */
