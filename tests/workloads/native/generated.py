@@ -12,8 +12,11 @@ def key(value):
 
 def main():
     end = time.process_time() + 0.4
+    turns = 0
     while time.process_time() < end:
-        sorted(range(300), key=key)
+        # Until this call is specialised it takes another way through C, so `key` is left out till then.
+        sorted(range(300 if turns > 100 else 0), key=key)
+        turns += 1
 
 
 main()
