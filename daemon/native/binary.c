@@ -113,8 +113,13 @@ void binary_trim(Binary *binary) {
         unload(binary);
 }
 
-size_t binary_rest(Binary *binary, bool forget) {
-    return binary->source ? source_rest(binary->source, forget) : 0;
+size_t binary_debug_bytes(const Binary *binary) {
+    return binary->source ? source_bytes(binary->source) : 0;
+}
+
+void binary_rest(Binary *binary, bool forget) {
+    if (binary->source)
+        source_rest(binary->source, forget);
 }
 
 void binary_set_owner(Binary *binary, uid_t owner, uint32_t account, Deadline *deadline) {

@@ -36,6 +36,8 @@ void binary_mark_interpreter(Binary *binary, uint64_t eval_address);
 /* Drops caches that have not been used for a few calls. Call it about once a minute. */
 void binary_trim(Binary *binary);
 
-/* Returns about how much memory its debug information takes. If no new address has needed that since the last
- * call, `forget` makes it let go of that. Names already found stay. */
-size_t binary_rest(Binary *binary, bool forget);
+/* About how much memory its debug information takes. */
+size_t binary_debug_bytes(const Binary *binary);
+/* `forget` closes libdw's view of the file, and drops its indexes if no new address has needed them since the
+ * last call. Names already found stay. */
+void binary_rest(Binary *binary, bool forget);

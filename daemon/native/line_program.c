@@ -10,9 +10,12 @@
 /* No compiler writes so much between two rows, and every search would have to run it. */
 #define MAX_STRETCH_BYTES (4 * STRETCH_BYTES)
 #define MAX_STRETCHES 32768
+#define MAX_HEADER_BYTES (256 << 10)
 
 typedef struct {
-    Format format;
+    const LineSections *sections;
+    uint16_t version;
+    uint8_t offset_bytes;
     uint8_t instruction_bytes, line_range, first_special;
     int8_t line_base;
     Bytes operand_counts; /* Of the standard opcodes, from 1. */
@@ -54,21 +57,29 @@ size_t line_index_bytes(const LineIndex *index) {
     return sizeof *index + index->stretches->len * sizeof(Stretch);
 }
 
-static bool read_program(const Unit *unit, Program *program) {
-    Cursor section = {.rest = bytes_from(unit->info->lines, unit->line_program.number)};
-    Cursor contents = take_contribution(&section, &program->format);
-    cursor_take(&contents, program->format.version >= 5 ? 2 : 0); /* The sizes of addresses and segments. */
-    Cursor header = {.rest =
-                         cursor_take(&contents, cursor_unsigned(&contents, program->format.offset_bytes))};
+static bool read_program(const LineUnit *unit, Program *program) {
+    if (!unit->sections)
+        return false;
+    program->sections = unit->sections;
+    Cursor section = {.rest = bytes_from(unit->sections->lines, unit->offset)};
+    uint64_t size = cursor_unsigned(&section, 4);
+    program->offset_bytes = size == UINT32_MAX ? 8 : 4;
+    Cursor contents = {.rest =
+                           cursor_take(&section, size == UINT32_MAX ? cursor_unsigned(&section, 8) : size)};
+    program->version = cursor_unsigned(&contents, 2);
+    cursor_take(&contents, program->version >= 5 ? 2 : 0); /* The sizes of addresses and segments. */
+    Cursor header = {.rest = cursor_take(&contents, cursor_unsigned(&contents, program->offset_bytes))};
+    header.rest.size = MIN(header.rest.size, MAX_HEADER_BYTES);
     program->instruction_bytes = cursor_byte(&header);
-    cursor_take(&header, program->format.version >= 4 ? 2 : 1); /* Operations an instruction; is_stmt. */
+    cursor_take(&header, program->version >= 4 ? 2 : 1); /* Operations an instruction; is_stmt. */
     program->line_base = (int8_t)cursor_byte(&header);
     program->line_range = cursor_byte(&header);
     program->first_special = cursor_byte(&header);
     program->operand_counts = cursor_take(&header, program->first_special - 1ULL);
     program->tables = header;
     program->code = bytes_slice(contents.rest, 0, MIN(contents.rest.size, MAX_PROGRAM_BYTES));
-    return unit->line_program.form && !contents.failed && !header.failed && program->line_range;
+    return program->version >= 2 && program->version <= 5 && !contents.failed && !header.failed &&
+           program->line_range;
 }
 
 typedef enum {
@@ -173,7 +184,7 @@ static const Stretch *find_stretch(const LineIndex *index, uint32_t address) {
     return stretch && address < stretch->end_address ? stretch : NULL;
 }
 
-SourceLine line_program_find(const Unit *unit, LineIndex *index, uint32_t address) {
+SourceLine line_program_find(const LineUnit *unit, LineIndex *index, uint32_t address) {
     Program program;
     if (!read_program(unit, &program))
         return (SourceLine){0};
@@ -197,14 +208,50 @@ SourceLine line_program_find(const Unit *unit, LineIndex *index, uint32_t addres
     return place;
 }
 
-/* An item of the table of directories, or of files. */
+/* A value in the table of directories, or of files. */
 typedef struct {
-    Value path;
+    Bytes text; /* It ends at a zero, or with these bytes. */
+    uint64_t number;
+} Value;
+
+/* Of the forms that DWARF 5 allows here, those that compilers write. Each takes at least a byte. */
+static Value read_value(const Program *program, Cursor *tables, uint64_t form) {
+    const LineSections *sections = program->sections;
+    switch (form) {
+    case DW_FORM_string: {
+        size_t length = tables->rest.size ? strnlen((const char *)tables->rest.data, tables->rest.size) : 0;
+        return (Value){cursor_take(tables, length + 1), length};
+    }
+    case DW_FORM_line_strp:
+    case DW_FORM_strp:
+    case DW_FORM_strp_sup:
+    case DW_FORM_GNU_strp_alt: {
+        Bytes strings = form == DW_FORM_line_strp ? sections->line_strings
+                        : form == DW_FORM_strp    ? sections->strings
+                                                  : sections->shared_strings;
+        return (Value){.text = bytes_from(strings, cursor_unsigned(tables, program->offset_bytes))};
+    }
+    case DW_FORM_udata:
+        return (Value){.number = cursor_uleb(tables)};
+    case DW_FORM_data1:
+    case DW_FORM_data2:
+        return (Value){.number = cursor_unsigned(tables, form == DW_FORM_data1 ? 1 : 2)};
+    case DW_FORM_data16:
+        cursor_take(tables, 16);
+        return (Value){0};
+    default:
+        tables->failed = true;
+        return (Value){0};
+    }
+}
+
+typedef struct {
+    Bytes path;
     uint64_t directory;
 } Item;
 
 /* Both take items off `tables` up to the one with this number, or to the table's end. */
-static Item read_described_table(DebugInfo *info, Format format, Cursor *tables, uint64_t number) {
+static Item read_described_table(const Program *program, Cursor *tables, uint64_t number) {
     struct {
         uint64_t content, form;
     } columns[UINT8_MAX];
@@ -217,9 +264,9 @@ static Item read_described_table(DebugInfo *info, Format format, Cursor *tables,
          row++) {
         Item item = {0};
         for (size_t i = 0; i < column_count; i++) {
-            Value value = value_read(info, format, tables, columns[i].form);
+            Value value = read_value(program, tables, columns[i].form);
             if (columns[i].content == DW_LNCT_path)
-                item.path = value;
+                item.path = value.text;
             else if (columns[i].content == DW_LNCT_directory_index)
                 item.directory = value.number;
         }
@@ -229,12 +276,12 @@ static Item read_described_table(DebugInfo *info, Format format, Cursor *tables,
     return (Item){0};
 }
 
-static Item read_plain_table(DebugInfo *info, Format format, Cursor *tables, uint64_t number,
-                             bool has_files) {
+static Item read_plain_table(const Program *program, Cursor *tables, uint64_t number, bool has_files) {
     for (uint64_t row = 1;; row++) {
-        Item item = {.path = value_read(info, format, tables, DW_FORM_string)};
-        if (!item.path.number || tables->failed)
+        Value path = read_value(program, tables, DW_FORM_string);
+        if (!path.number || tables->failed)
             return (Item){0};
+        Item item = {.path = path.text};
         if (has_files) {
             item.directory = cursor_uleb(tables);
             cursor_uleb(tables); /* Its time and its size. */
@@ -245,27 +292,30 @@ static Item read_plain_table(DebugInfo *info, Format format, Cursor *tables, uin
     }
 }
 
-static Item read_table(const Unit *unit, Format format, Cursor *tables, uint64_t number, bool has_files) {
-    return format.version >= 5 ? read_described_table(unit->info, format, tables, number)
-                               : read_plain_table(unit->info, format, tables, number, has_files);
+static Item read_table(const Program *program, Cursor *tables, uint64_t number, bool has_files) {
+    return program->version >= 5 ? read_described_table(program, tables, number)
+                                 : read_plain_table(program, tables, number, has_files);
 }
 
-char *line_program_path(const Unit *unit, uint64_t file) {
+char *line_program_path(const LineUnit *unit, uint64_t file) {
     Program program;
     if (!read_program(unit, &program))
         return NULL;
-    Cursor files = program.tables;
-    read_table(unit, program.format, &files, UINT64_MAX, false);
-    Item item = read_table(unit, program.format, &files, file, true);
-    g_autofree char *path = value_string(unit, item.path);
-    if (!path)
+    Cursor files = program.tables, directories = program.tables;
+    read_table(&program, &files, UINT64_MAX, false);
+    Item item = read_table(&program, &files, file, true);
+    if (!item.path.size)
         return NULL;
-    Value directory = program.format.version < 5 && item.directory == 0
-                          ? unit->directory
-                          : read_table(unit, program.format, &program.tables, item.directory, false).path;
-    g_autofree char *start = g_path_is_absolute(path) ? NULL : value_string(unit, directory);
-    g_autofree char *joined = start ? g_strconcat(start, "/", path, NULL) : g_steal_pointer(&path);
-    g_autofree char *base = value_string(unit, unit->directory);
+    g_autofree char *path = bytes_string(item.path, 0, PATH_MAX);
+    g_autofree char *base =
+        unit->directory ? g_strndup(unit->directory, strnlen(unit->directory, PATH_MAX)) : NULL;
+    g_autofree char *start =
+        program.version < 5 && item.directory == 0
+            ? g_strdup(base)
+            : bytes_string(read_table(&program, &directories, item.directory, false).path, 0, PATH_MAX);
+    g_autofree char *joined = start && *start && !g_path_is_absolute(path)
+                                  ? g_strconcat(start, "/", path, NULL)
+                                  : g_steal_pointer(&path);
     return base && g_path_is_absolute(base) ? g_canonicalize_filename(joined, base)
                                             : g_steal_pointer(&joined);
 }

@@ -1,16 +1,21 @@
 /* Finds an address's unit, function and inlined calls. Of each unit it keeps only where its functions are. */
 #include "daemon/native/source.h"
 
+#include "daemon/native/dwarf_handle.h"
 #include "daemon/native/line_program.h"
 #include "daemon/native/unpack.h"
 
 #include <dwarf.h>
 
-#define MAX_STEPS_TO_INDEX (1 << 24)
-#define MAX_STEPS_PER_ADDRESS (1 << 22)
-#define MAX_RANGES (1 << 18)
+#define MAX_UNITS 16384
+#define MAX_STEPS_PER_WALK (1 << 18)
+#define MAX_NESTING 64
 #define MAX_DIGEST_BYTES (4 << 20)
 #define MAX_INHERITANCE 8
+/* What libdw holds for each unit before the furthest that it was asked about, and for the abbreviations of
+ * one that it has read. */
+#define PASSED_UNIT_BYTES 1024
+#define READ_UNIT_BYTES 8192
 
 /* Addresses are cut to their low halves, as in the cache of sites. */
 typedef struct {
@@ -26,11 +31,16 @@ typedef struct {
 typedef struct {
     Ranges functions;
     LineIndex *lines;
+    unsigned opening; /* In which libdw last read the unit. */
 } Digest;
 
 struct Source {
     ElfFile *file, *unpacked, *shared;
-    DebugInfo *info;
+    DwarfHandle handle, shared_handle;
+    unsigned opening;
+    size_t handle_bytes, unit_count;
+    size_t steps_left; /* Entries and ranges, in the current walk. */
+    LineSections lines, shared_lines;
     Ranges units;
     GHashTable *digests; /* A unit's offset -> Digest */
     size_t digest_bytes;
@@ -44,9 +54,51 @@ static void free_digest(gpointer data) {
     g_free(digest);
 }
 
-static void add_ranges(GArray *ranges, const DebugEntry *entry) {
-    for (CodeRanges code = entry_ranges(entry); ranges->len < MAX_RANGES && ranges_next(&code);)
-        g_array_append_vals(ranges, &(Range){code.start, code.end, entry->offset}, 1);
+static void close_handles(Source *source) {
+    dwarf_handle_close(&source->handle);
+    dwarf_handle_close(&source->shared_handle);
+    source->handle_bytes = 0;
+}
+
+static bool open_handles(Source *source) {
+    if (!source->handle.dwarf) {
+        source->opening++;
+        source->handle_bytes = source->unit_count * PASSED_UNIT_BYTES;
+    }
+    return (!source->shared || dwarf_handle_open(&source->shared_handle, source->shared, NULL)) &&
+           dwarf_handle_open(&source->handle, source->file, source->shared_handle.dwarf);
+}
+
+static bool take_step(Source *source) {
+    return source->steps_left && --source->steps_left;
+}
+
+/* Goes through the addresses of an entry's code. */
+typedef struct {
+    ptrdiff_t next;
+    Dwarf_Addr base, start, end;
+} Code;
+
+/* Leaves out functions that the linker dropped, which start at 0. */
+static bool next_range(Source *source, Dwarf_Die *entry, Code *code) {
+    while (take_step(source) &&
+           (code->next = dwarf_ranges(entry, code->next, &code->base, &code->start, &code->end)) > 0)
+        if (code->start && code->start < code->end)
+            return true;
+    return false;
+}
+
+static void add_ranges(Source *source, GArray *ranges, Dwarf_Die *entry) {
+    for (Code code = {0}; next_range(source, entry, &code);)
+        g_array_append_vals(ranges, &(Range){code.start, code.end, dwarf_dieoffset(entry)}, 1);
+}
+
+static bool first_child(Dwarf_Die *parent, Dwarf_Die *child, size_t depth) {
+    return depth < MAX_NESTING && dwarf_child(parent, child) == 0;
+}
+
+static bool next_sibling(Source *source, Dwarf_Die *entry) {
+    return take_step(source) && dwarf_siblingof(entry, entry) == 0;
 }
 
 /* Without the array's spare room. */
@@ -66,17 +118,26 @@ static const Range *find_range(Ranges ranges, uint32_t address) {
 }
 
 /* Not from .debug_aranges, which Clang leaves out. */
-static Ranges list_units(DebugInfo *info) {
+static Ranges list_units(Source *source) {
     g_autoptr(GArray) ranges = g_array_new(FALSE, FALSE, sizeof(Range));
-    debug_info_allow(info, MAX_STEPS_TO_INDEX);
-    for (size_t i = 0; i < info->unit_offsets->len; i++) {
-        Unit *unit = debug_info_unit(info, g_array_index(info->unit_offsets, uint32_t, i));
-        DebugEntry root;
-        if (unit && entry_read(unit, unit->root, &root) && root.tag == DW_TAG_compile_unit)
-            add_ranges(ranges, &root);
-        debug_info_forget(info);
+    Dwarf *dwarf = source->handle.dwarf;
+    source->steps_left = MAX_STEPS_PER_WALK;
+    size_t header_bytes;
+    for (Dwarf_Off offset = 0, next; source->unit_count < MAX_UNITS &&
+                                     dwarf_nextcu(dwarf, offset, &next, &header_bytes, NULL, NULL, NULL) == 0;
+         offset = next, source->unit_count++) {
+        Dwarf_Die root;
+        if (dwarf_offdie(dwarf, offset + header_bytes, &root) && dwarf_tag(&root) == DW_TAG_compile_unit)
+            add_ranges(source, ranges, &root);
     }
+    source->handle_bytes = source->unit_count * PASSED_UNIT_BYTES;
     return keep_ranges(ranges);
+}
+
+static LineSections line_sections(const ElfFile *file, Bytes shared_strings) {
+    return (LineSections){elf_file_named_contents(file, ".debug_line"),
+                          elf_file_named_contents(file, ".debug_line_str"),
+                          elf_file_named_contents(file, ".debug_str"), shared_strings};
 }
 
 static ElfFile *find_shared(const Origin *origin, Bytes link) {
@@ -92,10 +153,11 @@ Source *source_new(ElfFile *file, const Origin *origin) {
     Bytes link = elf_file_named_contents(file, ".gnu_debugaltlink");
     if (!link.size || (source->shared = find_shared(origin, link)))
         source->file = has_compressed_sections(file) ? source->unpacked = unpack_dwarf(file) : file;
-    if (source->file) {
-        source->info =
-            debug_info_new(source->file, source->shared ? debug_info_new(source->shared, NULL) : NULL);
-        source->units = list_units(source->info);
+    if (source->file && open_handles(source)) {
+        if (source->shared)
+            source->shared_lines = line_sections(source->shared, (Bytes){0});
+        source->lines = line_sections(source->file, source->shared_lines.strings);
+        source->units = list_units(source);
     }
     if (source->units.count == 0)
         g_clear_pointer(&source, source_free);
@@ -105,131 +167,168 @@ Source *source_new(ElfFile *file, const Origin *origin) {
 void source_free(Source *source) {
     g_hash_table_unref(source->digests);
     g_free(source->units.items);
-    debug_info_free(source->info);
+    close_handles(source);
     elf_file_free(source->unpacked);
     elf_file_free(source->shared);
     g_free(source);
 }
 
-static Ranges list_functions(Unit *unit) {
-    g_autoptr(GArray) ranges = g_array_new(FALSE, FALSE, sizeof(Range));
-    DebugEntry entry;
-    size_t depth = 0;
-    if (entry_read(unit, unit->root, &entry))
-        while (
-            entry_next(&entry, !depth || entry.tag == DW_TAG_namespace || entry.tag == DW_TAG_module, &depth))
-            if (entry.tag == DW_TAG_subprogram)
-                add_ranges(ranges, &entry);
-    return keep_ranges(ranges);
+static void list_functions(Source *source, GArray *ranges, Dwarf_Die *parent, size_t depth) {
+    Dwarf_Die entry;
+    for (bool more = first_child(parent, &entry, depth); more; more = next_sibling(source, &entry)) {
+        int tag = dwarf_tag(&entry);
+        if (tag == DW_TAG_subprogram)
+            add_ranges(source, ranges, &entry);
+        else if (tag == DW_TAG_namespace || tag == DW_TAG_module)
+            list_functions(source, ranges, &entry, depth + 1);
+    }
 }
 
-static Digest *digest_of(Source *source, Unit *unit) {
-    Digest *digest = g_hash_table_lookup(source->digests, GUINT_TO_POINTER(unit->offset));
-    if (digest)
-        return digest;
-    digest = g_memdup2(&(Digest){list_functions(unit), line_index_new()}, sizeof *digest);
-    g_hash_table_insert(source->digests, GUINT_TO_POINTER(unit->offset), digest);
-    source->digest_bytes +=
-        sizeof *digest + digest->functions.count * sizeof(Range) + line_index_bytes(digest->lines);
+static Digest *digest_of(Source *source, Dwarf_Die *unit) {
+    gpointer key = GSIZE_TO_POINTER(dwarf_dieoffset(unit));
+    Digest *digest = g_hash_table_lookup(source->digests, key);
+    if (!digest) {
+        g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(Range));
+        source->steps_left = MAX_STEPS_PER_WALK;
+        list_functions(source, functions, unit, 0);
+        digest = g_memdup2(&(Digest){keep_ranges(functions), line_index_new(), 0}, sizeof *digest);
+        g_hash_table_insert(source->digests, key, digest);
+        source->digest_bytes +=
+            sizeof *digest + digest->functions.count * sizeof(Range) + line_index_bytes(digest->lines);
+    }
+    source->handle_bytes += digest->opening == source->opening ? 0 : READ_UNIT_BYTES;
+    digest->opening = source->opening;
     return digest;
+}
+
+static uint64_t number_of(Dwarf_Die *entry, unsigned name) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word number;
+    return dwarf_formudata(dwarf_attr(entry, name, &attribute), &number) == 0 ? number : 0;
+}
+
+static const char *text_of(Dwarf_Die *entry, unsigned name) {
+    return dwarf_formstring(dwarf_attr(entry, name, &(Dwarf_Attribute){0}));
+}
+
+static LineUnit lines_of(const Source *source, Dwarf_CU *unit) {
+    Dwarf_Die root;
+    if (!unit || !dwarf_cu_die(unit, &root, NULL, NULL, NULL, NULL, NULL, NULL) ||
+        !dwarf_hasattr(&root, DW_AT_stmt_list))
+        return (LineUnit){0};
+    return (LineUnit){dwarf_cu_getdwarf(unit) == source->handle.dwarf ? &source->lines
+                                                                      : &source->shared_lines,
+                      number_of(&root, DW_AT_stmt_list), text_of(&root, DW_AT_comp_dir)};
 }
 
 /* After link-time optimisation or dwz, a function is declared in another unit, which has files of its own. */
 typedef struct {
-    const Unit *unit; /* NULL for no file. */
+    Dwarf_CU *unit; /* NULL for no file. */
     uint64_t number;
 } FileName;
 
-static FileName file_of(const DebugEntry *entry, Field field) {
-    Value number = entry_value(entry, field);
-    return (FileName){number.form ? entry->unit : NULL, number.number};
+static FileName file_of(Dwarf_Die *entry, unsigned name) {
+    return (FileName){dwarf_hasattr(entry, name) ? entry->cu : NULL, number_of(entry, name)};
 }
 
-static char *path_of(FileName file) {
-    return file.unit ? line_program_path(file.unit, file.number) : NULL;
+static char *path_of(const Source *source, FileName file) {
+    LineUnit unit = lines_of(source, file.unit);
+    return line_program_path(&unit, file.number);
 }
 
-/* What an entry does not say itself, it inherits from its abstract instance or its declaration. */
-static FileName describe(DebugEntry entry, Place *place) {
-    g_autofree char *name = NULL;
+/* What an entry does not say itself, it inherits from its abstract instance or its declaration. Not through
+ * dwarf_attr_integrate, which may go looking for the files of split DWARF. */
+static FileName describe(const Source *source, Dwarf_Die entry, Place *place) {
+    const char *symbol = NULL, *name = NULL;
     FileName file = {0};
     *place = (Place){0};
     for (size_t i = 0; i < MAX_INHERITANCE; i++) {
-        place->symbol = place->symbol ?: value_string(entry.unit, entry_value(&entry, FIELD_LINKAGE_NAME));
-        name = name ?: value_string(entry.unit, entry_value(&entry, FIELD_NAME));
-        place->first_line = place->first_line ?: entry_value(&entry, FIELD_LINE).number;
-        file = file.unit ? file : file_of(&entry, FIELD_FILE);
-        bool is_instance = entry_value(&entry, FIELD_ABSTRACT_ORIGIN).form;
-        if (!entry_follow(&entry, is_instance ? FIELD_ABSTRACT_ORIGIN : FIELD_SPECIFICATION))
+        symbol = symbol ?: text_of(&entry, DW_AT_linkage_name);
+        name = name ?: text_of(&entry, DW_AT_name);
+        place->first_line = place->first_line ?: number_of(&entry, DW_AT_decl_line);
+        file = file.unit ? file : file_of(&entry, DW_AT_decl_file);
+        Dwarf_Attribute origin;
+        if (!dwarf_formref_die(dwarf_attr(&entry, DW_AT_abstract_origin, &origin)
+                                   ?: dwarf_attr(&entry, DW_AT_specification, &origin),
+                               &entry))
             break;
     }
-    place->symbol = place->symbol ?: g_steal_pointer(&name);
-    place->file = path_of(file);
+    symbol = symbol ?: name;
+    place->symbol = symbol ? g_strndup(symbol, strnlen(symbol, PATH_MAX)) : NULL;
+    place->file = path_of(source, file);
     return file;
 }
 
 /* Assembly says nothing of where a function is defined, so its lines decide. */
-static void set_line(Place *place, FileName defined_in, FileName file, uint32_t line) {
+static void set_line(const Source *source, Place *place, FileName defined_in, FileName file, uint32_t line) {
     if (!line)
         return;
     bool is_same = file.unit == defined_in.unit && file.number == defined_in.number;
-    g_autofree char *path = is_same ? NULL : path_of(file);
+    g_autofree char *path = is_same ? NULL : path_of(source, file);
     if (!place->file && path)
         place->file = g_strdup(path);
     place->line = place->file && (is_same || g_strcmp0(place->file, path) == 0) ? line : 0;
 }
 
-static bool holds(const DebugEntry *entry, uint32_t address) {
-    for (CodeRanges code = entry_ranges(entry); ranges_next(&code);)
+static bool holds(Source *source, Dwarf_Die *entry, uint32_t address) {
+    for (Code code = {0}; next_range(source, entry, &code);)
         if (is_between(address, code.start, code.end))
             return true;
     return false;
 }
 
 /* A block need not say where its code is. */
-static bool is_block_around(const DebugEntry *entry, uint32_t address) {
-    bool has_addresses = entry_value(entry, FIELD_RANGES).form || entry_value(entry, FIELD_HIGH_ADDRESS).form;
-    return entry->tag == DW_TAG_lexical_block && (!has_addresses || holds(entry, address));
+static bool is_block_around(Source *source, Dwarf_Die *block, uint32_t address) {
+    return !(dwarf_hasattr(block, DW_AT_ranges) || dwarf_hasattr(block, DW_AT_high_pc)) ||
+           holds(source, block, address);
 }
 
-/* Replaces a function with the call, inlined into it, that holds the address. */
-static bool enter_inlined(DebugEntry *entry, uint32_t address) {
-    for (size_t depth = 0; entry_next(entry, !depth || is_block_around(entry, address), &depth);)
-        if (entry->tag == DW_TAG_inlined_subroutine && holds(entry, address))
+/* Finds the call, inlined directly into `parent`, that holds the address. */
+static bool find_inlined(Source *source, Dwarf_Die parent, uint32_t address, size_t depth, Dwarf_Die *call) {
+    Dwarf_Die entry;
+    for (bool more = first_child(&parent, &entry, depth); more; more = next_sibling(source, &entry)) {
+        int tag = dwarf_tag(&entry);
+        if (tag == DW_TAG_inlined_subroutine && holds(source, &entry, address)) {
+            *call = entry;
             return true;
+        }
+        if (tag == DW_TAG_lexical_block && is_block_around(source, &entry, address) &&
+            find_inlined(source, entry, address, depth + 1, call))
+            return true;
+    }
     return false;
 }
 
-static size_t fill_places(DebugEntry *entry, SourceLine innermost, uint32_t address, Place *places,
-                          size_t max_places) {
-    const Unit *unit = entry->unit;
+static size_t fill_places(Source *source, Dwarf_Die entry, SourceLine innermost, uint32_t address,
+                          Place *places, size_t max_places) {
+    source->steps_left = MAX_STEPS_PER_WALK;
     for (size_t i = 0; i < max_places; i++) {
-        FileName defined_in = describe(*entry, &places[i]);
-        if (!enter_inlined(entry, address)) {
-            set_line(&places[i], defined_in, (FileName){unit, innermost.file}, innermost.line);
+        FileName defined_in = describe(source, entry, &places[i]);
+        if (!find_inlined(source, entry, address, 0, &entry)) {
+            set_line(source, &places[i], defined_in, (FileName){entry.cu, innermost.file}, innermost.line);
             return i + 1;
         }
-        set_line(&places[i], defined_in, file_of(entry, FIELD_CALL_FILE),
-                 entry_value(entry, FIELD_CALL_LINE).number);
+        set_line(source, &places[i], defined_in, file_of(&entry, DW_AT_call_file),
+                 number_of(&entry, DW_AT_call_line));
     }
     return max_places;
 }
 
-static size_t held_bytes(const Source *source) {
-    return source->digest_bytes + debug_info_bytes(source->info);
-}
-
 static void forget_digests(Source *source) {
     g_hash_table_remove_all(source->digests);
-    debug_info_forget(source->info);
     source->digest_bytes = 0;
 }
 
-size_t source_rest(Source *source, bool forget) {
+size_t source_bytes(const Source *source) {
+    return source->digest_bytes + source->handle_bytes;
+}
+
+void source_rest(Source *source, bool forget) {
+    if (forget)
+        close_handles(source);
     if (forget && !source->was_used)
         forget_digests(source);
     source->was_used = false;
-    return held_bytes(source);
 }
 
 void places_clear(Place *places, size_t count) {
@@ -241,23 +340,22 @@ void places_clear(Place *places, size_t count) {
 
 size_t source_find(Source *source, uint64_t address, Place *places, size_t max_places) {
     source->was_used = true;
-    if (held_bytes(source) > MAX_DIGEST_BYTES)
+    if (source->digest_bytes > MAX_DIGEST_BYTES)
         forget_digests(source);
-    debug_info_allow(source->info, MAX_STEPS_PER_ADDRESS);
     const Range *range = find_range(source->units, address);
-    Unit *unit = range ? debug_info_unit(source->info, range->entry) : NULL;
-    if (!unit)
+    Dwarf_Die unit, function;
+    if (!range || elf_file_is_damaged(source->file) || !open_handles(source) ||
+        !dwarf_offdie(source->handle.dwarf, range->entry, &unit))
         return 0;
-    Digest *digest = digest_of(source, unit);
-    debug_info_allow(source->info, MAX_STEPS_PER_ADDRESS);
+    Digest *digest = digest_of(source, &unit);
     range = find_range(digest->functions, address);
-    DebugEntry function;
-    if (!range || !entry_read(unit, range->entry, &function))
+    if (!range || !dwarf_offdie(source->handle.dwarf, range->entry, &function))
         return 0;
+    LineUnit lines = lines_of(source, unit.cu);
     source->digest_bytes -= line_index_bytes(digest->lines);
-    SourceLine line = line_program_find(unit, digest->lines, address);
+    SourceLine line = line_program_find(&lines, digest->lines, address);
     source->digest_bytes += line_index_bytes(digest->lines);
-    size_t count = fill_places(&function, line, address, places, max_places);
+    size_t count = fill_places(source, function, line, address, places, max_places);
     if (!elf_file_is_damaged(source->file))
         return count;
     places_clear(places, count);

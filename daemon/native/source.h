@@ -15,8 +15,9 @@ typedef struct Source Source;
 /* NULL without usable DWARF. The file must outlive the source. */
 Source *source_new(ElfFile *file, const Origin *origin);
 void source_free(Source *source);
+size_t source_bytes(const Source *source);
 /* See binary_rest. */
-size_t source_rest(Source *source, bool forget);
+void source_rest(Source *source, bool forget);
 
 /* Fills in the function at `address`, then those inlined into it, and returns their number. */
 size_t source_find(Source *source, uint64_t address, Place *places, size_t max_places);

@@ -16,7 +16,7 @@
 /* A file that keeps slipping away is given up until the next trim, since each try costs a wake-up. */
 #define MAX_MISSES 64
 /* For the debug information of all files together. Past it, files that are at rest give theirs up. */
-#define DEBUG_BUDGET_BYTES (3 << 20)
+#define DEBUG_BUDGET_BYTES (4 << 20)
 
 typedef struct {
     struct file_identity identity;
@@ -30,7 +30,6 @@ typedef struct {
 } File;
 
 struct Files {
-    size_t debug_bytes;
     Sampler *sampler;
     Deadline *deadline;
     GHashTable *files; /* struct file_identity -> File */
@@ -223,14 +222,16 @@ void files_trim(Files *files, GHashTable *kept) {
 }
 
 void files_rest(Files *files) {
-    size_t before = files->debug_bytes;
-    bool was_over = before > DEBUG_BUDGET_BYTES;
-    files->debug_bytes = 0;
+    size_t bytes = 0;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, files->files);
     for (File *file; g_hash_table_iter_next(&iterator, NULL, (gpointer *)&file);)
+        bytes += file->binary ? binary_debug_bytes(file->binary) : 0;
+    bool is_over = bytes > DEBUG_BUDGET_BYTES;
+    g_hash_table_iter_init(&iterator, files->files);
+    for (File *file; g_hash_table_iter_next(&iterator, NULL, (gpointer *)&file);)
         if (file->binary)
-            files->debug_bytes += binary_rest(file->binary, was_over);
-    if (was_over || files->debug_bytes + DEBUG_BUDGET_BYTES / 4 < before)
+            binary_rest(file->binary, is_over);
+    if (is_over)
         (void)malloc_trim(0);
 }

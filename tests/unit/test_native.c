@@ -152,7 +152,8 @@ static void test_places_agree_with_libdw(void) {
             for (uint64_t address = end - 1; start && address - start < end - start; address -= 61)
                 compared += assert_same_places(source, &unit, address);
         source_rest(source, true);
-        g_assert_cmpuint(source_rest(source, true), ==, 0);
+        source_rest(source, true);
+        g_assert_cmpuint(source_bytes(source), ==, 0);
     }
     g_assert_cmpuint(compared, >, 500);
     dwarf_end(theirs);
