@@ -96,17 +96,9 @@ struct process_buffer {
     struct mapping_record mappings[MAX_MAPPINGS];
 };
 
-/* Page faults in a row that neither moved the count of pages nor made a sample due. They are only counted,
- * which spares them the table of processes. */
-struct fault_tally {
-    __u64 memory;
-    __s64 seen, faults, room;
-};
-
 struct scratch {
     __u32 busy;
     __u32 ticks;
-    struct fault_tally tally;
     struct sample_record time_alone;
     struct walk walk;
     struct survey survey;

@@ -10,11 +10,27 @@
 /* More faults than this without a change of the count gained nothing: they copied pages, or read zeros. */
 #define MAX_PRESUMED_PAGES 96
 #define MAX_TALLIED_FAULTS 32
+#define TALLY_SLOTS 256
 /* Further than any heap reaches above its break, and short of the mappings above it. */
 #define MAX_HEAP_BYTES (64ULL << 30)
 #define MADV_DONTNEED 4
 #define MADV_REMOVE 9
 #define SWAPPED_PAGES 2
+
+/* Page faults in a row that neither moved the count of pages nor made a sample due. They are only counted,
+ * which spares them the table of processes. */
+struct fault_tally {
+    __u64 memory;
+    __s64 seen, faults, room;
+} __attribute__((aligned(64)));
+
+/* By process, not by CPU: faults that are left behind at a sleep would be charged to a later line. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, TALLY_SLOTS);
+    __type(key, __u32);
+    __type(value, struct fault_tally);
+} fault_tallies SEC(".maps");
 
 /* Before 6.2 a thread sums its faults up, and the tracepoint fires once for 64 of them. */
 static __always_inline bool each_fault_is_traced(void) {
@@ -90,23 +106,31 @@ static __always_inline bool is_watched(const struct process_state *process, stru
            process->image == task->self_exec_id && !(task->flags & PF_EXITING);
 }
 
+static __always_inline struct fault_tally *tally_of(struct task_struct *task) {
+    return bpf_map_lookup_elem(&fault_tallies, &(__u32){(__u32)task->tgid % TALLY_SLOTS});
+}
+
 /* Returns the faults that it held for this address space. */
 static __always_inline __s64 close_tally(struct fault_tally *tally, struct mm_struct *memory) {
-    __s64 faults = tally->memory == (__u64)memory ? tally->faults : 0;
-    *tally = (struct fault_tally){0};
-    return faults;
+    __s64 faults = __sync_lock_test_and_set(&tally->faults, 0);
+    tally->room = 0;
+    return tally->memory == (__u64)memory ? faults : 0;
 }
 
 /* Returns the pages that are due for a sample. */
 static __always_inline __s64 note_page_fault(struct scratch *scratch, struct task_struct *task) {
-    struct fault_tally *tally = &scratch->tally;
+    struct fault_tally *tally = tally_of(task);
+    if (!tally)
+        return 0;
     __s64 seen = resident_pages(task->mm);
     if (tally->memory == (__u64)task->mm && tally->seen == seen && tally->faults < tally->room) {
-        tally->faults++;
+        __sync_fetch_and_add(&tally->faults, 1);
         return 0;
     }
     __s64 faults = close_tally(tally, task->mm) + 1;
-    *tally = (struct fault_tally){(__u64)task->mm, seen, 0, MAX_TALLIED_FAULTS};
+    tally->memory = (__u64)task->mm;
+    tally->seen = seen;
+    tally->room = MAX_TALLIED_FAULTS;
 
     /* A new process cannot wait for the timer to find it: it can fill any amount of memory before that. */
     struct process_state *process = find_process(task->tgid);
@@ -141,10 +165,11 @@ static __always_inline bool is_memory_call(__s32 number) {
            number == CALL_MMAP;
 }
 
-static __always_inline struct page_change note_memory_call(struct scratch *scratch, struct task_struct *task,
+static __always_inline struct page_change note_memory_call(struct task_struct *task,
                                                            const struct system_call *call) {
     struct process_state *process = find_process(task->tgid);
-    if (!is_watched(process, task))
+    struct fault_tally *tally = tally_of(task);
+    if (!tally || !is_watched(process, task))
         return (struct page_change){0};
     __u64 start = call->arguments[0], end = start + call->arguments[1], third = call->arguments[2];
     if (call->number == CALL_BRK)
@@ -158,7 +183,7 @@ static __always_inline struct page_change note_memory_call(struct scratch *scrat
 
     /* These calls gain pages only when asked to fill a mapping at once. */
     struct residency *residency = &process->residency;
-    __s64 pages = note_count(residency, task->mm, close_tally(&scratch->tally, task->mm))
+    __s64 pages = note_count(residency, task->mm, close_tally(tally, task->mm))
                       ?: -take_whole_samples(&residency->released);
     if (!pages && start == end)
         pages = take_whole_samples(&residency->gained);

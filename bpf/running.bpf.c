@@ -58,7 +58,7 @@ int on_resident_change(__u64 *arguments) {
         return 0;
     struct page_change change = {0};
     if (is_call)
-        change = note_memory_call(scratch, task, &call);
+        change = note_memory_call(task, &call);
     else if ((change.pages = note_page_fault(scratch, task)))
         change.address = find_fault_address(scratch, task, arguments);
     sample_pages(scratch, task, change);

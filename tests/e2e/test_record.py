@@ -149,6 +149,16 @@ def test_what_the_allocators_give_back_is_not_kept(shared_daemon, python, tmp_pa
     )
 
 
+def mebibytes(report, name):
+    return sum(row["total_weight"] for row in rows(report, name)) / MIB
+
+
+def test_small_gains_between_sleeps_go_to_their_own_lines(shared_daemon, tmp_path):
+    kept = record_memory(shared_daemon, oldest_and_newest()[-1], tmp_path / "a.pb.gz", "turns")("top")
+    assert mebibytes(kept, "take_little") == pytest.approx(40, abs=4)
+    assert mebibytes(kept, "take_much") == pytest.approx(120, abs=4)
+
+
 def test_the_title_names_no_child_with_its_parents_pid(shared_daemon, scene):
     process = scene(sys.executable, "fight", 1)
     record = ["record", process.pid, "--mode=wall", "--duration=100ms"]

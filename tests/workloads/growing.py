@@ -1,7 +1,8 @@
-"""Gains known amounts of resident memory. Runs on 2.7 and later."""
+"""Gains known amounts of resident memory. Most scenes run on 2.7 too."""
 
 import ctypes
 import mmap
+import os
 import sys
 
 LIBC = ctypes.CDLL(None)
@@ -52,6 +53,40 @@ def serialize():
     return len(repr(list(range(200000))))
 
 
+def touch(block, first, pages):
+    block[first * mmap.PAGESIZE : (first + pages) * mmap.PAGESIZE : mmap.PAGESIZE] = b"x" * pages
+
+
+def take_little(block, turn):
+    touch(block, 40 * turn, 10)
+
+
+def take_much(block, turn):
+    touch(block, 40 * turn + 10, 30)
+
+
+def take_in_turns():
+    """Between turns, another process has page faults on the same CPU."""
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    block, (asked, ask), (answered, answer) = take(160 * MIB), os.pipe(), os.pipe()
+    advise(block, "small")
+    is_child = not os.fork()
+    for turn in range(160 * MIB // mmap.PAGESIZE // 40):
+        if is_child:
+            os.read(asked, 1)
+            touch(block, turn, 1)
+            os.write(answer, b"x")
+        else:
+            take_little(block, turn)
+            take_much(block, turn)
+            os.write(ask, b"x")
+            os.read(answered, 1)
+    if is_child:
+        os._exit(0)
+    os.wait()
+    return block
+
+
 kept = []
 if sys.argv[1] == "leak":
     for _ in range(100):
@@ -62,5 +97,7 @@ elif sys.argv[1] == "allocators":
         reallocate()
         serialize()
         kept.append(fill_new_mapping())
+elif sys.argv[1] == "turns":
+    kept.append(take_in_turns())
 else:
     kept.append(fill(sys.argv[1]))
