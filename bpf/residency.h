@@ -52,7 +52,8 @@ static __always_inline __s64 resident_pages(struct mm_struct *memory) {
  * at the next batch: otherwise a slow leak would be charged to whichever line fills the batch. Gains and
  * releases are summed apart for the same reason. A gain as large as a huge page is returned instead, to be a
  * sample of its own. */
-static __always_inline __s64 note_count(struct residency *residency, struct mm_struct *memory, __s64 faults) {
+static __always_inline __s64 note_count(struct residency *residency, struct mm_struct *memory, __s64 faults,
+                                        bool is_call) {
     __s64 pages = resident_pages(memory);
     if (residency->generation != controls.memory_generation)
         *residency = (struct residency){.seen = pages, .generation = controls.memory_generation};
@@ -63,7 +64,9 @@ static __always_inline __s64 note_count(struct residency *residency, struct mm_s
     if (pages == residency->seen)
         return 0;
     __s64 change = pages - __sync_lock_test_and_set(&residency->seen, pages);
-    __s64 presumed = __sync_lock_test_and_set(&residency->presumed, 0);
+    /* Outside a memory call, a fall is of pages that were copied, truncated or reclaimed. The tracepoint
+     * fires for those as for faults, so what has been presumed waits for a rise to set it right. */
+    __s64 presumed = change > 0 || is_call ? __sync_lock_test_and_set(&residency->presumed, 0) : 0;
     if (change - presumed >= 2 * PAGES_PER_SAMPLE)
         return change - presumed;
     if (change >= 0)
@@ -139,7 +142,7 @@ static __always_inline __s64 note_page_fault(struct scratch *scratch, struct tas
     if (!is_watched(process, task))
         return 0;
     struct residency *residency = &process->residency;
-    __s64 pages = note_count(residency, task->mm, faults) ?: take_whole_samples(&residency->gained);
+    __s64 pages = note_count(residency, task->mm, faults, false) ?: take_whole_samples(&residency->gained);
     residency->last_range = 0;
     tally->room = at_most(PAGES_PER_SAMPLE - 1 - residency->gained, MAX_TALLIED_FAULTS);
     return pages;
@@ -183,7 +186,7 @@ static __always_inline struct page_change note_memory_call(struct task_struct *t
 
     /* These calls gain pages only when asked to fill a mapping at once. */
     struct residency *residency = &process->residency;
-    __s64 pages = note_count(residency, task->mm, close_tally(tally, task->mm))
+    __s64 pages = note_count(residency, task->mm, close_tally(tally, task->mm), true)
                       ?: -take_whole_samples(&residency->released);
     if (!pages && start == end)
         pages = take_whole_samples(&residency->gained);

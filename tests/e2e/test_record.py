@@ -159,6 +159,13 @@ def test_small_gains_between_sleeps_go_to_their_own_lines(shared_daemon, tmp_pat
     assert mebibytes(kept, "take_much") == pytest.approx(120, abs=4)
 
 
+def test_pages_that_are_lost_are_no_gains(shared_daemon, tmp_path):
+    view = record_memory(shared_daemon, oldest_and_newest()[-1], tmp_path / "a.pb.gz", "file")
+    reports = view("top"), view("top", "--memory=transient")
+    assert sum(mebibytes(report, "shrink") for report in reports) < 2
+    assert sum(mebibytes(report, "copy_pages") for report in reports) == pytest.approx(64, abs=3)
+
+
 def test_the_title_names_no_child_with_its_parents_pid(shared_daemon, scene):
     process = scene(sys.executable, "fight", 1)
     record = ["record", process.pid, "--mode=wall", "--duration=100ms"]

@@ -87,6 +87,27 @@ def take_in_turns():
     return block
 
 
+def copy_pages(block):
+    touch(block, 0, len(block) // mmap.PAGESIZE)
+
+
+def shrink(file, size):
+    for left in range(size, 0, -mmap.PAGESIZE):
+        os.ftruncate(file, left)
+
+
+def lose_file_pages():
+    """The pages of a file give way to copies, and then to nothing."""
+    file, size = os.memfd_create("pages"), 64 * MIB
+    os.ftruncate(file, size)
+    shared, private = mmap.mmap(file, size), mmap.mmap(file, size, flags=mmap.MAP_PRIVATE)
+    touch(shared, 0, size // mmap.PAGESIZE)
+    assert private[:: mmap.PAGESIZE]
+    copy_pages(private)
+    private.close()
+    shrink(file, size)
+
+
 kept = []
 if sys.argv[1] == "leak":
     for _ in range(100):
@@ -99,5 +120,7 @@ elif sys.argv[1] == "allocators":
         kept.append(fill_new_mapping())
 elif sys.argv[1] == "turns":
     kept.append(take_in_turns())
+elif sys.argv[1] == "file":
+    lose_file_pages()
 else:
     kept.append(fill(sys.argv[1]))
