@@ -32,14 +32,24 @@ static __always_inline __u64 progress_of(struct task_struct *task) {
     return mix(mix(controls.listing, task->pid), (task->nvcsw + task->nivcsw) << 16 ^ task->__state);
 }
 
+static __always_inline struct scratch *list_scratch_at(__u32 index) {
+    void *holder = bpf_map_lookup_elem(&list_scratches, &index);
+    return holder ? bpf_map_lookup_elem(holder, &(__u32){0}) : 0;
+}
+
+static long try_list_scratch(__u64 index, __u32 *claimed) {
+    struct scratch *scratch = list_scratch_at(index);
+    if (scratch && __sync_lock_test_and_set(&scratch->busy, true))
+        return LOOP_ON;
+    if (scratch)
+        *claimed = index;
+    return LOOP_DONE;
+}
+
 static __always_inline struct scratch *claim_list_scratch(void) {
-    for (__u32 index = 0; index < THREAD_LIST_SCRATCHES; index++) {
-        void *holder = bpf_map_lookup_elem(&list_scratches, &(__u32){index});
-        struct scratch *scratch = holder ? bpf_map_lookup_elem(holder, &(__u32){0}) : 0;
-        if (scratch && !__sync_lock_test_and_set(&scratch->busy, true))
-            return scratch;
-    }
-    return 0;
+    __u32 claimed = THREAD_LIST_SCRATCHES;
+    bpf_loop(THREAD_LIST_SCRATCHES, try_list_scratch, &claimed, 0);
+    return list_scratch_at(claimed);
 }
 
 static __always_inline void sample_thread(struct scratch *scratch, struct task_struct *task,
@@ -92,8 +102,10 @@ int list_thread(struct bpf_iter__task *context) {
         count(lost_to_full_table);
         return 0;
     }
+    count(held_list_scratches);
     sample_thread(scratch, task, process, listed);
     release_scratch(scratch);
+    __sync_fetch_and_add(&counters.held_list_scratches, -1);
     pause_if_ring_is_filling(context);
     return 0;
 }

@@ -217,8 +217,8 @@ struct recording_root {
     __u32 descendants;
 };
 
-/* A list that hangs on a process's memory keeps its scratch space, so there can be several. */
-#define THREAD_LIST_SCRATCHES 3
+/* A list that hangs on a process's memory keeps its scratch space. As many can hang as any reads can. */
+#define THREAD_LIST_SCRATCHES 256
 enum {
     SCRATCH_OF_SCAN,
     SCRATCH_OF_FIRST_CPU
@@ -254,4 +254,5 @@ struct counters {
     __u64 lost_to_full_ring, lost_to_full_table;
     __u64 lost_exits;
     __u64 skipped_sleepers;
+    __u64 held_list_scratches; /* At this moment. */
 };

@@ -25,7 +25,7 @@ struct Sampler {
     RecordHandler *handler;
     void *self;
     size_t drained_bytes;
-    uint32_t list_scratches, late_lists;
+    uint32_t list_scratches;
     GArray *cgroup_ids; /* uint64_t */
 };
 
@@ -201,10 +201,10 @@ static void advance_thread_list(void *job) {
     list->paused = advance_iterator(list->iterator);
 }
 
-/* One for the next list, beside those that late ones may still hold. Without it, samples count as lost. */
+/* One for the next list, beside those that late ones still hold. Without it, samples count as lost. */
 static void provide_list_scratch(Sampler *sampler) {
     uint32_t index = sampler->list_scratches;
-    if (index > sampler->late_lists || index == THREAD_LIST_SCRATCHES)
+    if (index > sampler_counters(sampler)->held_list_scratches || index == THREAD_LIST_SCRATCHES)
         return;
     g_auto(Descriptor) holder = bpf_map_create(BPF_MAP_TYPE_ARRAY, "list_scratch", sizeof index,
                                                bpf_map__value_size(sampler->bpf->maps.scratches), 1, NULL);
@@ -223,7 +223,6 @@ bool sampler_list_threads(Sampler *sampler, pid_t pid, uint32_t account, uint64_
         sampler_drain(sampler);
     } while (in_time && list->paused);
     g_atomic_rc_box_release_full(list, clear_thread_list);
-    sampler->late_lists += !in_time;
     return in_time;
 }
 

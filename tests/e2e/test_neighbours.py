@@ -260,6 +260,26 @@ def test_a_user_whose_reads_hang_spoils_no_file_for_others(daemon, files):
     neighbour.assert_whole()
 
 
+def test_thread_lists_that_hang_leave_one_for_others(daemon, files):
+    def kernel_bytes():
+        return daemon.ask(request="status")["bpf"]["memory_bytes"]
+
+    neighbour = Neighbour(daemon)
+    for number in range(10, 14):
+        inside = [*files.inside[:2], f"-S{AWKWARD + number}", f"-G{AWKWARD + number}"]
+        awkward = start(daemon, "hanging_frame", files.mount / f"{number}.so", user=None, wrapper=inside)
+        assert awkward.stdout.readline() == "holding\n"
+        assert "does not answer" in daemon.smolder("dump", awkward.pid, check=False).stderr
+    assert "neighbour (" in daemon.smolder("dump", neighbour.process.pid).stdout
+    wall = daemon.json("record", neighbour.process.pid, "--mode=wall", "--duration=200ms")
+    assert "neighbour" in [row["name"] for row in wall["functions"]]
+    before = kernel_bytes()
+    daemon.smolder("record", awkward.pid, "--mode=wall", "--duration=200ms", check=False)
+    assert kernel_bytes() - before < 100_000, "lists that are refused take no scratch space"
+    files.server.kill()
+    assert_sound(daemon)
+
+
 def test_a_file_whose_mapping_hangs(daemon, files):
     """Mapping a file for direct I/O waits for the pages that are being read, and locks the address space."""
     neighbour = Neighbour(daemon)

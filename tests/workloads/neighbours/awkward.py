@@ -197,16 +197,24 @@ def hollow_file():
     print(os.fstat(file).st_blocks * 512)
 
 
-def bent_chain(target):
-    """Points this frame's link to its caller at itself, or at garbage, while it spins. From 3.11."""
+def bent_chain(target, work=spin, arguments=(0.1,)):
+    """Points this frame's link to its caller at itself, or at garbage, while it works. From 3.11."""
     words = ctypes.POINTER(ctypes.c_size_t)
     frame, caller = (ctypes.cast(id(each), words)[3] for each in (sys._getframe(), sys._getframe(1)))
     fields = ctypes.cast(frame, words)
     [previous] = [index for index in range(7) if fields[index] == caller]
     noise = ctypes.create_string_buffer(os.urandom(1 << 16))
-    fields[previous] = {"loop": frame, "unmapped": 0x1008, "noise": ctypes.addressof(noise) + 8192}[target]
-    spin(0.1)
+    places = {"loop": frame, "unmapped": 0x1008, "noise": ctypes.addressof(noise) + 8192}
+    fields[previous] = places.get(target, target)
+    work(*arguments)
     fields[previous] = caller
+
+
+def hanging_frame(path):
+    """Sleeps under a frame that lies in a file."""
+    with open(path, "rb") as file:
+        mapped = mmap.mmap(file.fileno(), 4096, flags=mmap.MAP_PRIVATE)
+    bent_chain(ctypes.addressof(ctypes.c_char.from_buffer(mapped)), hold, ())
 
 
 def hanging_file(path):
