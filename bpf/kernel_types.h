@@ -9,6 +9,7 @@
 
 #define PF_EXITING 0x4
 #define PF_FORKNOEXEC 0x40
+#define PF_MEMALLOC 0x800
 #define PF_KTHREAD 0x200000
 #define VM_WRITE 0x2
 #define VM_EXEC 0x4

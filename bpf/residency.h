@@ -37,6 +37,11 @@ static __always_inline bool each_fault_is_traced(void) {
     return !bpf_core_type_exists(struct mm_rss_stat);
 }
 
+/* At a limit on memory a task reclaims its own pages, and the tracepoint fires for each of those too. */
+static __always_inline bool may_be_fault(struct task_struct *task) {
+    return each_fault_is_traced() && !(task->flags & PF_MEMALLOC);
+}
+
 /* CO-RE follows only indexes that are written as literals. */
 #define COUNTED_PAGES(memory, kind)                                                               \
     (bpf_core_type_exists(struct mm_rss_stat)                                                     \

@@ -50,8 +50,7 @@ int on_resident_change(__u64 *arguments) {
     struct task_struct *task = bpf_get_current_task_btf();
     struct system_call call = system_call_of(task);
     bool is_call = is_memory_call(call.number);
-    if ((__u64)task->mm != arguments[0] || arguments[1] == SWAPPED_PAGES ||
-        !(is_call || each_fault_is_traced()))
+    if ((__u64)task->mm != arguments[0] || arguments[1] == SWAPPED_PAGES || !(is_call || may_be_fault(task)))
         return 0;
     struct scratch *scratch = claim_scratch();
     if (!scratch)

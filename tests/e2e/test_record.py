@@ -166,6 +166,12 @@ def test_pages_that_are_lost_are_no_gains(shared_daemon, tmp_path):
     assert sum(mebibytes(report, "copy_pages") for report in reports) == pytest.approx(64, abs=3)
 
 
+def test_gains_amid_reclaim_go_to_their_faults(shared_daemon, tmp_path):
+    kept = record_memory(shared_daemon, oldest_and_newest()[-1], tmp_path / "a.pb.gz", "reclaim")("top")
+    assert mebibytes(kept, "reclaim") < 1
+    assert mebibytes(kept, "touch") == pytest.approx(32, abs=2)
+
+
 def test_the_title_names_no_child_with_its_parents_pid(shared_daemon, scene):
     process = scene(sys.executable, "fight", 1)
     record = ["record", process.pid, "--mode=wall", "--duration=100ms"]

@@ -4,10 +4,11 @@ import ctypes
 import mmap
 import os
 import sys
+import tempfile
 
 LIBC = ctypes.CDLL(None)
 MIB = 1 << 20
-MAP_POPULATE = 0x8000
+MAP_POPULATE, MADV_PAGEOUT, PROCESS_MADVISE = 0x8000, 21, 440
 ADVICE = {"huge": 14, "small": 15}  # MADV_HUGEPAGE and MADV_NOHUGEPAGE
 
 
@@ -108,6 +109,28 @@ def lose_file_pages():
     shrink(file, size)
 
 
+def reclaim(myself, address, size):
+    pages = (ctypes.c_size_t * 2)(address, size)
+    LIBC.syscall(PROCESS_MADVISE, myself, pages, ctypes.c_size_t(1), MADV_PAGEOUT, 0)
+
+
+def gain_while_reclaimed():
+    """As at a limit on memory, the process reclaims a page of a file for each that it gains."""
+    size, step = 32 * MIB, 8 * mmap.PAGESIZE
+    with tempfile.TemporaryFile(dir="/var/tmp", buffering=0) as file:
+        for _ in range(size // mmap.PAGESIZE):
+            file.write(bytes(mmap.PAGESIZE))
+        os.fsync(file.fileno())
+        cached, block = mmap.mmap(file.fileno(), size), take(size)
+    address, myself = advise(cached, "small").value, os.pidfd_open(os.getpid())
+    advise(block, "small")
+    assert cached[:: mmap.PAGESIZE]
+    for offset in range(0, size, step):
+        reclaim(myself, address + offset, step)
+        touch(block, offset // mmap.PAGESIZE, step // mmap.PAGESIZE)
+    return block, cached
+
+
 kept = []
 if sys.argv[1] == "leak":
     for _ in range(100):
@@ -122,5 +145,7 @@ elif sys.argv[1] == "turns":
     kept.append(take_in_turns())
 elif sys.argv[1] == "file":
     lose_file_pages()
+elif sys.argv[1] == "reclaim":
+    kept.append(gain_while_reclaimed())
 else:
     kept.append(fill(sys.argv[1]))
