@@ -289,6 +289,9 @@ def test_a_file_whose_mapping_hangs(daemon, files):
         assert files.server.stdout.readline() == "hanging\n"
     daemon.smolder("ps", timeout=30)
     neighbour.work()
+    daemon.stop()
+    daemon.launch()
+    neighbour.work()
     neighbour.assert_whole()
 
 
