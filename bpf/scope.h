@@ -136,7 +136,7 @@ static long find_outermost_namespace(__u64 step, struct scratch **argument) {
 
 /* Whose shares a task uses, so that taking on more uids gains a user nothing. A user namespace counts as its
  * maker, or as a user of its own if that is root. A setuid file carries a subordinate uid out of its
- * namespace, but nothing that a user can do changes their login uid. */
+ * namespace, but a user cannot change a login uid that is set. */
 static __always_inline __u32 account_of(struct scratch *scratch, struct task_struct *task) {
     __u32 uid = task->real_cred->uid.val;
     if (task->real_cred->user_ns->level) {
