@@ -1,6 +1,7 @@
 """`smolder record`, and the wall and memory modes, on programs whose answers are known."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -163,7 +164,9 @@ def test_pages_that_are_lost_are_no_gains(shared_daemon, tmp_path):
     view = record_memory(shared_daemon, oldest_and_newest()[-1], tmp_path / "a.pb.gz", "file")
     reports = view("top"), view("top", "--memory=transient")
     assert sum(mebibytes(report, "shrink") for report in reports) < 2
-    assert sum(mebibytes(report, "copy_pages") for report in reports) == pytest.approx(64, abs=3)
+    # Before 6.2 a copy and the page that it replaces reach the count together, and cancel out.
+    copied = 0 if os.uname().release.startswith("6.1.") else 64
+    assert sum(mebibytes(report, "copy_pages") for report in reports) == pytest.approx(copied, abs=3)
 
 
 def test_gains_amid_reclaim_go_to_their_faults(shared_daemon, tmp_path):
