@@ -102,13 +102,19 @@ static uint32_t *map_frames(const Block *sum, const Block *block) {
     return map;
 }
 
+/* Windows that count as one get the id of the last of them that the inputs have. With a later id, samples
+ * would move into the origin's next block, or past the place that a query has reached. */
 static uint32_t *map_windows(Block *sum, const Block *block, const BlockFilter *filter) {
     uint32_t *map = g_new(uint32_t, block->windows->len);
+    int64_t last_group = sum->windows->len ? filter_window(filter, block_last_window(sum)->id) : 0;
     for (size_t i = 0; i < block->windows->len; i++) {
-        BlockWindow window = {.id = filter_window(filter, block_window(block, i)->id)};
-        if (window.id && (!sum->windows->len || block_last_window(sum)->id < window.id))
-            g_array_append_val(sum->windows, window);
-        map[i] = window.id ? sum->windows->len - 1 : LEFT_OUT;
+        int64_t id = block_window(block, i)->id, group = filter_window(filter, id);
+        if (group > last_group)
+            g_array_append_vals(sum->windows, &(BlockWindow){0}, 1);
+        last_group = MAX(last_group, group);
+        if (group)
+            block_last_window(sum)->id = MAX(block_last_window(sum)->id, id);
+        map[i] = group ? sum->windows->len - 1 : LEFT_OUT;
     }
     return map;
 }

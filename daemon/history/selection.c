@@ -392,10 +392,27 @@ static bool plan(Selection *selection, GError **error) {
                     : "the daemon was not running then, or it has expired (see `smolder status`)");
 }
 
+static bool splits_rolled_up_window(Database *database, int64_t id) {
+    return database_number(database,
+                           "SELECT previous < ?1 FROM windows WHERE id > ?1"
+                           " AND id <= (SELECT rolled_up_window FROM upkeep) ORDER BY id LIMIT 1",
+                           id);
+}
+
+/* Since an earlier step, windows at an end of the span may have become one with others outside it. */
+static void check_roll_up(Selection *selection) {
+    if (selection->origins && !selection->warning && selection->criteria->paging == BY_TIME &&
+        (splits_rolled_up_window(selection->database, first_previous(selection)) ||
+         splits_rolled_up_window(selection->database, last_id(selection))))
+        selection->warning = g_strdup("history was rolled up during this query, so up to five minutes at its "
+                                      "ends may be miscounted: ask again");
+}
+
 bool selection_open(Selection *selection, GError **error) {
     selection->database = writer_begin_reading(selection->snapshot.writer);
     /* What earlier steps gave out may since have been merged into a block with later windows. */
     selection->filter.after = selection->after;
+    check_roll_up(selection);
     g_autoptr(GError) cause = NULL;
     if (selection->origins || plan(selection, &cause))
         return true;

@@ -84,8 +84,6 @@ static int64_t merge_blocks(Database *database, const Level *level, const BlockF
         summary_drop(database, origin, after, through);
     if (!sum->stacks->len)
         return bytes;
-    /* A roll-up that stops within five minutes must not reach into the block that has their rest. */
-    block_last_window(sum)->id = MIN(block_last_window(sum)->id, through);
     store_write_block(database, origin, sum, level->number, clock_us, charged_bytes);
     return bytes + (level->span_us >= G_TIME_SPAN_HOUR ? summary_extend(database, origin, sum) : 0);
 }

@@ -110,23 +110,33 @@ static inline void host_clear_functions(Host *host) {
     function_table_clear(host->functions);
 }
 
-/* Takes the request over, and answers it as the server would. Adds the parts to `profile`, if there is one,
- * and returns the last, which may be an error. */
-static inline json_t *host_ask(Host *host, Viewer viewer, json_t *fields, Profile *profile) {
+/* Takes the request over. */
+static inline Query *host_start_query(Host *host, Viewer viewer, json_t *fields) {
     g_autoptr(json_t) object = fields;
     json_object_set_new(object, "version", json_integer(PROTOCOL_VERSION));
     g_autofree char *line = json_dumps(object, 0);
     g_auto(Request) request = {0};
     g_assert_true(request_parse(&request, line, strlen(line), NULL));
     request.criteria.viewer = viewer;
-    g_autoptr(Query) query = query_new(&request, host->history);
+    return query_new(&request, host->history);
+}
+
+/* Returns the next part, which may be an error, and adds it to `profile`, if there is one. */
+static inline json_t *host_step_query(Query *query, Profile *profile) {
+    query_step(query);
+    g_autoptr(GString) text = g_steal_pointer(&query->line);
+    json_t *reply = json_loadb(text->str, text->len, 0, NULL);
+    g_assert_nonnull(reply);
+    if (profile && !json_object_get(reply, "error"))
+        g_assert_true(query_add_reply(profile, reply, NULL));
+    return reply;
+}
+
+/* Takes the request over, answers it as the server would, and returns the last part. */
+static inline json_t *host_ask(Host *host, Viewer viewer, json_t *fields, Profile *profile) {
+    g_autoptr(Query) query = host_start_query(host, viewer, fields);
     for (;;) {
-        query_step(query);
-        g_autoptr(GString) text = g_steal_pointer(&query->line);
-        g_autoptr(json_t) reply = json_loadb(text->str, text->len, 0, NULL);
-        g_assert_nonnull(reply);
-        if (profile && !json_object_get(reply, "error"))
-            g_assert_true(query_add_reply(profile, reply, NULL));
+        g_autoptr(json_t) reply = host_step_query(query, profile);
         if (query->finished)
             return g_steal_pointer(&reply);
     }

@@ -285,14 +285,10 @@ static void test_roll_up(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
     g_assert_cmpint(stored_number(fixture, "SELECT count(*) FROM windows"), <, 20);
 }
 
-/* Five minutes that need several blocks. */
-static void test_roll_up_of_full_blocks(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
-    Host *host = fixture->host;
-    ProcessInfo *process = host_spawn(host, 10, "api", 1000, NULL);
-    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+static void burn_distinct_stacks(Host *host, const ProcessInfo *process, GRand *random, int count) {
     uint32_t function = host_function(host, "work", "app.py");
     Frame frames[100];
-    for (int i = 0; i < 50000; i++) {
+    for (int i = 0; i < count; i++) {
         for (size_t depth = 0; depth < G_N_ELEMENTS(frames); depth++)
             frames[depth] = (Frame){function, g_rand_int_range(random, 1, 5000)};
         host_sample(host, (Sample){.process = process, .frames = frames, .depth = G_N_ELEMENTS(frames)});
@@ -300,12 +296,57 @@ static void test_roll_up_of_full_blocks(Fixture *fixture, G_GNUC_UNUSED gconstpo
         if (i % 2000 == 0)
             host_settle(host);
     }
+}
+
+/* Five minutes that need several blocks. */
+static void test_roll_up_of_full_blocks(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
+    Host *host = fixture->host;
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    burn_distinct_stacks(host, host_spawn(host, 10, "api", 1000, NULL), random, 50000);
     idle(host, 2 * DAY);
     g_assert_cmpint(count_of(host, .pid = 10), ==, 50000);
     g_assert_cmpint(stored_number(fixture, "SELECT count(*) FROM blocks WHERE level = 3"), >, 1);
 }
 
+/* The query's first part ends with a burst, which is not the last window of its five minutes. */
+static void test_roll_up_during_a_query(Fixture *fixture, gconstpointer ends_within_five_minutes) {
+    Host *host = fixture->host;
+    ProcessInfo *process = host_spawn(host, 10, "api", 1000, NULL);
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    for (int hour = 0; hour < 12; hour++) {
+        burn_distinct_stacks(host, process, random, 4000);
+        idle(host, 40 * SECOND);
+        idle(host, 59 * MINUTE);
+    }
+    int64_t until_us = ends_within_five_minutes ? START_US + 11 * HOUR + 10 * SECOND : 0;
+    Selector selector = {.pid = 10, .span = {START_US + 2 * HOUR - SECOND, until_us}};
+    g_autoptr(Query) query = host_start_query(host, ROOT, query_request("profile", &selector));
+    g_autoptr(Profile) profile = profile_new(MODE_CPU);
+    json_t *reply = host_step_query(query, profile);
+    g_assert_false(query->finished);
+    for (idle(host, 2 * DAY); !query->finished; reply = host_step_query(query, profile))
+        json_decref(reply);
+    if (ends_within_five_minutes) {
+        g_assert_nonnull(strstr(reply_text(reply, "warning"), "rolled up"));
+        g_assert_cmpint(total_count(profile), ==, 9 * 4000);
+    } else {
+        g_assert_cmpstr(reply_text(reply, "warning"), ==, "");
+        g_assert_cmpint(total_count(profile), ==, 10 * 4000);
+    }
+    json_decref(reply);
+}
+
 #define COUNT_SUMMARIES "SELECT count(*) FROM blocks WHERE origin < 0"
+
+/* Takes the same 20 samples three times. */
+static void spend_hour(Host *host, guint32 seed, GArray *log) {
+    for (int part = 0; part < 3; part++) {
+        g_autoptr(GRand) same = g_rand_new_with_seed(seed);
+        for (int i = 0; i < 20; i++)
+            take_random_sample(host, same, log);
+        idle(host, 20 * MINUTE - (host->now.wall_us - START_US) % (20 * MINUTE));
+    }
+}
 
 /* Hours of the same few stacks, in which the wall clock steps back once. */
 static void test_summaries(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
@@ -316,12 +357,7 @@ static void test_summaries(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused)
     host_spawn(host, 11, "api", 1000, NULL);
     for (int hour = 0; hour < 60; hour++) {
         host->now.wall_us -= hour == 50 ? 5 * HOUR : 0;
-        for (int part = 0; part < 3; part++) {
-            g_autoptr(GRand) same = g_rand_new_with_seed(hour == 30);
-            for (int i = 0; i < 20; i++)
-                take_random_sample(host, same, log);
-            idle(host, 20 * MINUTE - (host->now.wall_us - START_US) % (20 * MINUTE));
-        }
+        spend_hour(host, hour == 30, log);
     }
     g_assert_cmpint(stored_number(fixture, COUNT_SUMMARIES), >=, 2);
     for (int64_t since_us = START_US; since_us < START_US + 52 * HOUR; since_us += 4 * HOUR) {
@@ -649,6 +685,8 @@ int main(int argc, char **argv) {
     ADD("random-life/2", test_random_life, GUINT_TO_POINTER(g_test_thorough() ? g_test_rand_int() : 2));
     ADD("roll-up", test_roll_up, NULL);
     ADD("roll-up-of-full-blocks", test_roll_up_of_full_blocks, NULL);
+    ADD("roll-up-during-a-query/whole", test_roll_up_during_a_query, NULL);
+    ADD("roll-up-during-a-query/edge", test_roll_up_during_a_query, GINT_TO_POINTER(true));
     ADD("summaries", test_summaries, NULL);
     ADD("reused-pid", test_reused_pid, NULL);
     ADD("children", test_children, NULL);
