@@ -4,7 +4,7 @@
 
 #include "daemon/history/merge.h"
 
-/* The last level, so that it expires as any block does. */
+/* The last level, so that nothing merges it. */
 #define SUMMARY_LEVEL 3
 
 static Block *add_up(Block *earlier, Block *later) {
@@ -60,6 +60,10 @@ int64_t summary_extend(Database *database, int64_t origin, Block *block) {
 void summary_drop(Database *database, int64_t origin, int64_t after, int64_t through) {
     database_run(database, "DELETE FROM blocks WHERE origin = ? AND last_window > ? AND first_window <= ?",
                  -origin, after, through);
+}
+
+void summary_expire(Database *database, int64_t through) {
+    database_run(database, "DELETE FROM blocks WHERE origin < 0 AND first_window <= ?", through);
 }
 
 /* A step of the wall clock can leave holes in the selected windows. */

@@ -9,6 +9,8 @@
 int64_t summary_extend(Database *database, int64_t origin, Block *block);
 /* Call when the origin's blocks with windows in (after, through] change or go. */
 void summary_drop(Database *database, int64_t origin, int64_t after, int64_t through);
+/* Call when the windows up to `through` have expired. */
+void summary_expire(Database *database, int64_t through);
 
 /* The summary that begins with `block` and can stand for its blocks under the filter; else `block`. */
 BlockPlace summary_find(Database *database, int64_t origin, BlockPlace block, const BlockFilter *filter,

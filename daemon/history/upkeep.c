@@ -163,6 +163,7 @@ static void expire(Database *database, int64_t before_us, int64_t now_us, GHashT
     database_run(database,
                  "DELETE FROM blocks WHERE level IN (0, 1, 2, 3) AND clock_us <= ? AND last_window <= ?",
                  before_us, through);
+    summary_expire(database, through);
     database_run(database, "DELETE FROM processes WHERE last_window <= ?", through);
     database_run(database, "DELETE FROM readers WHERE cursor < ?", through);
     if (now_us - database_number(database, "SELECT swept_clock_us FROM upkeep") >=

@@ -372,6 +372,23 @@ static void test_summaries(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused)
     g_assert_cmpint(count_of(host, .service = "api"), ==, log->len);
 }
 
+static void test_summaries_expire(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
+    Host *host = fixture->host;
+    host->settings.retention_us = 6 * HOUR;
+    history_configure(host->history, &host->settings);
+    g_autoptr(GArray) log = g_array_new(FALSE, FALSE, sizeof(Taken));
+    g_array_set_clear_func(log, clear_taken);
+    host_spawn(host, 10, "api", 1000, NULL);
+    for (int hour = 1; hour <= 15; hour++) {
+        spend_hour(host, 0, log);
+        g_assert_cmpint(count_of(host, .service = "api"), ==, MIN(hour, 6) * 60);
+        g_assert_true(hour != 5 || stored_number(fixture, COUNT_SUMMARIES) == 1);
+        g_assert_cmpint(stored_number(fixture, COUNT_SUMMARIES
+                                      " AND first_window <= (SELECT min(previous) FROM windows)"),
+                        ==, 0);
+    }
+}
+
 static void test_reused_pid(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
     Host *host = fixture->host;
     burn(host, host_spawn(host, 10, "api", 1000, NULL), "first", 1);
@@ -688,6 +705,7 @@ int main(int argc, char **argv) {
     ADD("roll-up-during-a-query/whole", test_roll_up_during_a_query, NULL);
     ADD("roll-up-during-a-query/edge", test_roll_up_during_a_query, GINT_TO_POINTER(true));
     ADD("summaries", test_summaries, NULL);
+    ADD("summaries-expire", test_summaries_expire, NULL);
     ADD("reused-pid", test_reused_pid, NULL);
     ADD("children", test_children, NULL);
     ADD("access", test_access, NULL);
