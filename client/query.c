@@ -153,8 +153,8 @@ static bool read_numbers(Reader *reader, const json_t *field, void (*read)(Reade
 
 static void read_heading(Profile *profile, const json_t *reply) {
     profile->has_values = true;
-    if (json_object_get(reply, "period_ns"))
-        profile->period_ns = json_integer_value(json_object_get(reply, "period_ns"));
+    if (reply_number(reply, "period_ns")) /* A reply without samples knows none. */
+        profile->period_ns = reply_number(reply, "period_ns");
     if (json_object_get(reply, "title"))
         profile->title = profile_add_string(profile, json_string_value(json_object_get(reply, "title")));
     json_int_t since_us, until_us;

@@ -389,6 +389,27 @@ static void test_summaries_expire(Fixture *fixture, G_GNUC_UNUSED gconstpointer 
     }
 }
 
+/* The second window has an exit and no samples. */
+static void test_joined_windows(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
+    Host *host = fixture->host;
+    ProcessInfo *process = host_spawn(host, 10, "api", 1000, NULL);
+    burn(host, process, "work", 5);
+    idle(host, SECOND);
+    host_exit(host, process);
+    idle(host, MINUTE);
+    g_autoptr(Profile) profile = profile_new(MODE_CPU);
+    int64_t cursor = 0;
+    for (bool continues = true; continues;) {
+        json_t *request = json_pack("{s:s, s:I}", "request", "window", "after", (json_int_t)cursor);
+        g_autoptr(json_t) reply = host_ask(host, ROOT, request, profile);
+        cursor = reply_number(reply, "cursor");
+        continues = json_is_true(json_object_get(reply, "continues"));
+    }
+    g_assert_cmpint(profile->span.until_us, ==, START_US + 10 * SECOND);
+    g_assert_cmpint(total_count(profile), ==, 5);
+    g_assert_cmpint(profile->period_ns, ==, SIMULATED_PERIOD_NS);
+}
+
 static void test_reused_pid(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
     Host *host = fixture->host;
     burn(host, host_spawn(host, 10, "api", 1000, NULL), "first", 1);
@@ -706,6 +727,7 @@ int main(int argc, char **argv) {
     ADD("roll-up-during-a-query/edge", test_roll_up_during_a_query, GINT_TO_POINTER(true));
     ADD("summaries", test_summaries, NULL);
     ADD("summaries-expire", test_summaries_expire, NULL);
+    ADD("joined-windows", test_joined_windows, NULL);
     ADD("reused-pid", test_reused_pid, NULL);
     ADD("children", test_children, NULL);
     ADD("access", test_access, NULL);
