@@ -169,8 +169,9 @@ static json_t *model_of(const GArray *log, const Selector *selector, Span span) 
     return model;
 }
 
-/* The reply must hold exactly the samples of the span that it claims, and that must include the asked one. */
-static void check_query(Host *host, const GArray *log, Selector selector, bool by_thread) {
+/* The reply must hold exactly the samples of the span that it claims, and that must include the asked one.
+ * False if the store's thread rolled that span up between the requests that are compared. */
+static bool try_query(Host *host, const GArray *log, Selector selector, bool by_thread) {
     g_autoptr(Profile) profile = profile_new(MODE_CPU);
     json_t *request = query_request("profile", &selector);
     json_object_update_new(request, json_pack("{s:b, s:b}", "by_thread", by_thread, "packed", !by_thread));
@@ -181,22 +182,33 @@ static void check_query(Host *host, const GArray *log, Selector selector, bool b
     model_add_profile(found, profile);
     g_assert_true(json_equal(found, expected));
 
-    int64_t cpu_ns = 0;
+    g_autoptr(json_t) timeline = ask(host, "timeline", selector);
+    g_autoptr(json_t) listing = selector.all ? ask(host, "processes", selector) : NULL;
+    g_autoptr(json_t) again = ask(host, "profile", selector);
+    if (reply_number(again, "since_us") != profile->span.since_us ||
+        reply_number(again, "until_us") != profile->span.until_us)
+        return false;
+
+    int64_t cpu_ns = 0, timeline_ns = 0, listed_ns = 0;
     for (size_t i = 0; i < profile->samples->len; i++)
         cpu_ns += profile_sample(profile, i)->value;
-    g_autoptr(json_t) timeline = ask(host, "timeline", selector);
     const json_t *steps = json_object_get(timeline, "cpu_ns");
-    int64_t timeline_ns = 0;
     for (size_t i = 0; i < json_array_size(steps); i++)
         timeline_ns += json_integer_value(json_array_get(steps, i));
     g_assert_cmpint(timeline_ns, ==, cpu_ns);
-    if (!selector.all)
-        return;
-    g_autoptr(json_t) listing = ask(host, "processes", selector);
     const json_t *processes = json_object_get(listing, "processes");
     for (size_t i = 0; i < json_array_size(processes); i++)
-        cpu_ns -= reply_number(json_array_get(processes, i), "cpu_ns");
-    g_assert_cmpint(cpu_ns, ==, 0);
+        listed_ns += reply_number(json_array_get(processes, i), "cpu_ns");
+    if (selector.all)
+        g_assert_cmpint(listed_ns, ==, cpu_ns);
+    return true;
+}
+
+static void check_query(Host *host, const GArray *log, Selector selector, bool by_thread) {
+    if (try_query(host, log, selector, by_thread))
+        return;
+    host_settle(host);
+    g_assert_true(try_query(host, log, selector, by_thread));
 }
 
 /* Returns whether more windows are waiting. */
