@@ -116,6 +116,7 @@ static bool inherit_listener(int *listener, GError **error) {
 }
 
 static bool serve(char **command_line, Settings *settings, pid_t *stand_in, GError **error) {
+    int64_t started_us = g_get_real_time();
     int listener = -1;
     prepare_process();
     if (!host_check(error) || !inherit_listener(&listener, error) || !stand_in_start(stand_in, error))
@@ -134,7 +135,8 @@ static bool serve(char **command_line, Settings *settings, pid_t *stand_in, GErr
         profiler_new(settings, loop, functions, history_sink(history), error);
     if (!profiler)
         return false;
-    g_autoptr(Server) server = server_new(settings, listener, loop, functions, profiler, history, error);
+    g_autoptr(Server) server =
+        server_new(settings, listener, loop, functions, profiler, history, started_us, error);
     if (!server)
         return false;
 

@@ -82,7 +82,7 @@ static bool start_listening(Server *server, int listener, GError **error) {
 }
 
 Server *server_new(const Settings *settings, int listener, sd_event *loop, FunctionTable *functions,
-                   Profiler *profiler, History *history, GError **error) {
+                   Profiler *profiler, History *history, int64_t started_us, GError **error) {
     /* Half of the descriptors stay free for sampling and for the store. */
     struct rlimit descriptors = {0};
     (void)getrlimit(RLIMIT_NOFILE, &descriptors);
@@ -92,7 +92,7 @@ Server *server_new(const Settings *settings, int listener, sd_event *loop, Funct
         .functions = functions,
         .profiler = profiler,
         .history = history,
-        .started_us = g_get_real_time(),
+        .started_us = started_us,
         .trusted_group = peer_find_trusted_group(),
         .users = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .max_callers = MIN(descriptors.rlim_cur / 2, MAX_CALLERS),

@@ -10,7 +10,7 @@ typedef struct Server Server;
  * settings->socket_path for everyone, in place of a stale socket but never of a live one, and removes it when
  * freed. The other arguments must outlive the server. Starts threads: block signals first. */
 Server *server_new(const Settings *settings, int listener, sd_event *loop, FunctionTable *functions,
-                   Profiler *profiler, History *history, GError **error);
+                   Profiler *profiler, History *history, int64_t started_us, GError **error);
 /* Ends every connection, recording and query. */
 void server_free(Server *server);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Server, server_free)

@@ -43,6 +43,12 @@ def test_status_accounts_for_every_sample(daemon):
     assert str(daemon.state / "history.db") in daemon.smolder("status").stdout
 
 
+def test_status_counts_the_start_in_both_cost_and_uptime(daemon):
+    """Most of a new daemon's CPU time went into loading its programs, on one thread."""
+    status = daemon.ask(request="status")
+    assert status["daemon"]["cpu_ns"] < 1.5 * 1000 * (status["now_us"] - status["started_us"])
+
+
 def test_a_pid_without_samples_gets_the_reason(daemon):
     other = daemon.start("sleep", "100")
     assert "not Python" in daemon.smolder("top", other.pid, check=False).stderr
