@@ -90,10 +90,14 @@ void deadline_charge(Deadline *deadline, uint32_t account, int64_t began_us) {
     *paid_until_us = MAX(*paid_until_us, began_us) + 2 * (g_get_monotonic_time() - began_us);
 }
 
+bool deadline_has_ration(const Deadline *deadline, uint32_t account, int64_t now_us) {
+    return deadline->paid_until_us[user_slot(account)] <= now_us + 2 * DEADLINE_US;
+}
+
 bool deadline_run_rationed(Deadline *deadline, uint32_t account, void (*work)(void *job), void *job,
                            GDestroyNotify clear) {
     int64_t began_us = g_get_monotonic_time();
-    if (deadline->paid_until_us[user_slot(account)] > began_us + 2 * DEADLINE_US)
+    if (!deadline_has_ration(deadline, account, began_us))
         return false;
     bool in_time = deadline_run(deadline, account, work, job, clear);
     deadline_charge(deadline, account, began_us);

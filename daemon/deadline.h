@@ -26,3 +26,4 @@ bool deadline_run_rationed(Deadline *deadline, uint32_t account, void (*work)(vo
 
 /* Counts the time since `began_us`, on the monotonic clock, against the account's ration. */
 void deadline_charge(Deadline *deadline, uint32_t account, int64_t began_us);
+bool deadline_has_ration(const Deadline *deadline, uint32_t account, int64_t now_us);

@@ -27,6 +27,7 @@ struct Binary {
     Origin origin;
     char *name;
     ElfFile *file;
+    bool is_installed; /* By root, so the time that it takes is no user's doing. */
     bool is_interpreter;
     uint64_t eval_address;
 
@@ -46,8 +47,10 @@ Binary *binary_new(int fd, const char *path, pid_t pid) {
     Binary *binary = g_new0(Binary, 1);
     binary->origin = (Origin){.path = g_strdup(path), .pid = pid};
     struct stat status;
-    if (fstat(fd, &status) == 0)
+    if (fstat(fd, &status) == 0) {
         binary->origin.author = status.st_uid;
+        binary->is_installed = status.st_uid == 0 && status.st_nlink > 0; /* Not a copy in memory. */
+    }
     binary->name = g_path_get_basename(path);
     binary->file = elf_file_new(owned);
     return binary;
@@ -93,18 +96,29 @@ static ElfFile *fullest_file(const Binary *binary) {
     return binary->debug_file ?: binary->file;
 }
 
+static bool is_rationed(const Binary *binary) {
+    return binary->origin.deadline && !binary->is_installed;
+}
+
+static void charge(const Binary *binary, int64_t began_us) {
+    if (is_rationed(binary))
+        deadline_charge(binary->origin.deadline, binary->origin.account, began_us);
+}
+
 static bool load(Binary *binary) {
     if (binary->is_loaded)
         return true;
     if (!binary_is_readable(binary))
         return false;
     binary->is_loaded = true;
-    binary->eh_frame = cfi_new_eh_frame(binary->file);
     if (!elf_file_named_contents(binary->file, ".debug_info").size)
         binary->debug_file = debug_file_find(&binary->origin, binary->file);
+    int64_t began_us = g_get_monotonic_time();
+    binary->eh_frame = cfi_new_eh_frame(binary->file);
     binary->symbols[TABLE_FULL] = symbols_new(fullest_file(binary), ".symtab");
     if (!binary->symbols[TABLE_FULL] && (binary->mini_debug_file = unpack_mini_debug_info(binary->file)))
         binary->symbols[TABLE_MINI] = symbols_new(binary->mini_debug_file, ".symtab");
+    charge(binary, began_us);
     return true;
 }
 
@@ -242,10 +256,16 @@ static char *find_name(Binary *binary, uint64_t address, const CfiFunction *func
 }
 
 static size_t find_places(Binary *binary, uint64_t address, Place *places) {
+    int64_t began_us = g_get_monotonic_time();
+    if (is_rationed(binary) &&
+        !deadline_has_ration(binary->origin.deadline, binary->origin.account, began_us))
+        return 0;
     if (!binary->has_sought_source)
         binary->source = source_new(fullest_file(binary), &binary->origin);
     binary->has_sought_source = true;
-    return binary->source ? source_find(binary->source, address, places, MAX_INLINE_DEPTH) : 0;
+    size_t count = binary->source ? source_find(binary->source, address, places, MAX_INLINE_DEPTH) : 0;
+    charge(binary, began_us);
+    return count;
 }
 
 static void drop_damaged_debug_file(Binary *binary) {

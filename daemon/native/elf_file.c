@@ -19,12 +19,16 @@ struct ElfFile {
     size_t page_bytes;
     Elf64_Ehdr header;
     uint64_t fingerprint;
-    volatile sig_atomic_t damaged;
+    volatile sig_atomic_t damaged, has_blanks;
 };
 
 /* Global because a signal handler can reach nothing else. */
 static GQueue mapped_files = G_QUEUE_INIT;
 static struct sigaction earlier_action;
+
+static bool map_zeros(const uint8_t *start, size_t size) {
+    return mmap((void *)start, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+}
 
 /* Reading past the end of a file that has shrunk raises SIGBUS. Zeros take the place of what is gone. */
 static void on_bus_error(int number, siginfo_t *signal, void *context) {
@@ -32,9 +36,7 @@ static void on_bus_error(int number, siginfo_t *signal, void *context) {
     for (GList *link = mapped_files.head; link; link = link->next) {
         ElfFile *file = link->data;
         size_t offset = ((uintptr_t)signal->si_addr - (uintptr_t)file->bytes.data) & -file->page_bytes;
-        if (offset < file->bytes.size &&
-            mmap((void *)(file->bytes.data + offset), file->bytes.size - offset, PROT_READ | PROT_WRITE,
-                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) != MAP_FAILED) {
+        if (offset < file->bytes.size && map_zeros(file->bytes.data + offset, file->bytes.size - offset)) {
             file->damaged = true;
             return;
         }
@@ -94,6 +96,17 @@ bool elf_file_is_damaged(ElfFile *file) {
     if (fingerprint(file) != file->fingerprint)
         file->damaged = true;
     return file->damaged;
+}
+
+void elf_file_blank(ElfFile *file, Bytes part) {
+    file->has_blanks = true;
+    part = bytes_from(part, -(uintptr_t)part.data & (file->page_bytes - 1));
+    if (part.size >= file->page_bytes)
+        (void)map_zeros(part.data, part.size & -file->page_bytes);
+}
+
+bool elf_file_has_blanks(const ElfFile *file) {
+    return file->has_blanks;
 }
 
 Bytes elf_file_bytes(const ElfFile *file) {

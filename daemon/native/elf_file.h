@@ -17,6 +17,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ElfFile, elf_file_free)
 /* Whether the file has shrunk or changed. What was read from it just now is then not to be trusted. */
 bool elf_file_is_damaged(ElfFile *file);
 
+/* Makes the whole pages within a part read as zeros from now on. A signal handler may call it. */
+void elf_file_blank(ElfFile *file, Bytes part);
+bool elf_file_has_blanks(const ElfFile *file);
+
 Bytes elf_file_bytes(const ElfFile *file);
 const Elf64_Ehdr *elf_file_header(const ElfFile *file);
 

@@ -157,7 +157,10 @@ Source *source_new(ElfFile *file, const Origin *origin) {
         if (source->shared)
             source->shared_lines = line_sections(source->shared, (Bytes){0});
         source->lines = line_sections(source->file, source->shared_lines.strings);
+        dwarf_watch_begin(&source->handle, &source->shared_handle);
         source->units = list_units(source);
+        if (!dwarf_watch_end())
+            source->units.count = 0;
     }
     if (source->units.count == 0)
         g_clear_pointer(&source, source_free);
@@ -338,26 +341,34 @@ void places_clear(Place *places, size_t count) {
     }
 }
 
-size_t source_find(Source *source, uint64_t address, Place *places, size_t max_places) {
-    source->was_used = true;
-    if (source->digest_bytes > MAX_DIGEST_BYTES)
-        forget_digests(source);
-    const Range *range = find_range(source->units, address);
+static size_t find_in_unit(Source *source, Dwarf_Off offset, uint32_t address, Place *places,
+                           size_t max_places) {
     Dwarf_Die unit, function;
-    if (!range || elf_file_is_damaged(source->file) || !open_handles(source) ||
-        !dwarf_offdie(source->handle.dwarf, range->entry, &unit))
+    if (!dwarf_offdie(source->handle.dwarf, offset, &unit))
         return 0;
     Digest *digest = digest_of(source, &unit);
-    range = find_range(digest->functions, address);
+    const Range *range = find_range(digest->functions, address);
     if (!range || !dwarf_offdie(source->handle.dwarf, range->entry, &function))
         return 0;
     LineUnit lines = lines_of(source, unit.cu);
     source->digest_bytes -= line_index_bytes(digest->lines);
     SourceLine line = line_program_find(&lines, digest->lines, address);
     source->digest_bytes += line_index_bytes(digest->lines);
-    size_t count = fill_places(source, function, line, address, places, max_places);
-    if (!elf_file_is_damaged(source->file))
+    return fill_places(source, function, line, address, places, max_places);
+}
+
+size_t source_find(Source *source, uint64_t address, Place *places, size_t max_places) {
+    source->was_used = true;
+    if (source->digest_bytes > MAX_DIGEST_BYTES)
+        forget_digests(source);
+    const Range *range = find_range(source->units, address);
+    if (!range || elf_file_is_damaged(source->file) || !open_handles(source))
+        return 0;
+    dwarf_watch_begin(&source->handle, &source->shared_handle);
+    size_t count = find_in_unit(source, range->entry, address, places, max_places);
+    if (dwarf_watch_end() && !elf_file_is_damaged(source->file))
         return count;
     places_clear(places, count);
+    close_handles(source);
     return 0;
 }

@@ -2,6 +2,7 @@
  * megabytes. */
 #include "daemon/native/unpack.h"
 
+#include "daemon/native/dwarf_image.h"
 #include "include/cleanup.h"
 
 #include <fcntl.h>
@@ -107,38 +108,20 @@ bool has_compressed_sections(const ElfFile *file) {
 }
 
 ElfFile *unpack_dwarf(const ElfFile *file) {
-    static const char *const wanted[] = {".debug_info",     ".debug_abbrev", ".debug_line",
-                                         ".debug_line_str", ".debug_str",    ".debug_str_offsets",
-                                         ".debug_addr",     ".debug_ranges", ".debug_rnglists"};
-    /* The null section, the names, then those wanted. */
-    Elf64_Shdr sections[2 + G_N_ELEMENTS(wanted)] = {0};
-    Elf64_Ehdr header = *elf_file_header(file);
-    header.e_phoff = header.e_phnum = 0;
-    header.e_shoff = sizeof header;
-    header.e_shstrndx = 1;
-    header.e_shnum = 2;
+    DwarfImage image = dwarf_image_for(file);
     g_auto(Scratch) scratch = scratch_open(elf_file_bytes(file).size);
-    g_autoptr(GString) names = g_string_new_len("", 1);
-    if (!append(&scratch, &header, sizeof header) || !append(&scratch, sections, sizeof sections))
+    if (!append(&scratch, &image, sizeof image))
         return NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(wanted); i++) {
+    for (size_t i = 0; i < DWARF_SECTION_COUNT; i++) {
         Elf64_Shdr section;
-        if (!elf_file_find_section(file, wanted[i], &section))
+        if (!elf_file_find_section(file, image.names[i], &section))
             continue;
         Bytes contents = elf_file_contents(file, &section);
-        size_t start = scratch.size;
+        image.sections[i].sh_offset = scratch.size;
         if (section.sh_flags & SHF_COMPRESSED ? !append_unpacked(&scratch, contents)
                                               : !append(&scratch, contents.data, contents.size))
             return NULL;
-        sections[header.e_shnum++] = (Elf64_Shdr){.sh_name = names->len,
-                                                  .sh_type = SHT_PROGBITS,
-                                                  .sh_offset = start,
-                                                  .sh_size = scratch.size - start};
-        g_string_append_len(names, wanted[i], (gssize)strlen(wanted[i]) + 1);
+        image.sections[i].sh_size = scratch.size - image.sections[i].sh_offset;
     }
-    sections[1] = (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_offset = scratch.size, .sh_size = names->len};
-    bool is_written = append(&scratch, names->str, names->len) &&
-                      pwrite(scratch.fd, &header, sizeof header, 0) == sizeof header &&
-                      pwrite(scratch.fd, sections, sizeof sections, sizeof header) == sizeof sections;
-    return is_written ? elf_file_new(scratch.fd) : NULL;
+    return pwrite(scratch.fd, &image, sizeof image, 0) == sizeof image ? elf_file_new(scratch.fd) : NULL;
 }
