@@ -57,7 +57,7 @@ static inline Bytes cursor_take(Cursor *cursor, uint64_t size) {
 }
 
 static inline uint8_t cursor_byte(Cursor *cursor) {
-    if (G_UNLIKELY(!cursor->rest.size)) {
+    if (G_UNLIKELY(!cursor->rest.size || !cursor->rest.data)) {
         cursor->failed = true;
         return 0;
     }
@@ -80,7 +80,7 @@ static inline uint64_t cursor_unsigned(Cursor *cursor, size_t size) {
 
 /* Signed values come as two's complement, so that arithmetic on them wraps and never overflows. */
 static inline uint64_t sign_extend(uint64_t value, unsigned bits) {
-    uint64_t sign = 1ULL << (bits - 1);
+    uint64_t sign = 1ULL << (bits - 1) % 64;
     return ((value & (sign | (sign - 1))) ^ sign) - sign;
 }
 
