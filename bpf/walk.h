@@ -28,13 +28,15 @@ struct walk {
     __u64 window_start, window_bytes;
     __u32 after_generator, ring_full;
     __u32 pointer_may_be_stale;
-    __u64 hash, hashed_bytes;
+    __u64 part_limit, part_bytes; /* The most of a code object's part to copy, and its whole length. */
+    __u64 hash, hashed_in_sample;
+    struct part_place hashed;
     __u32 account; /* Whose share of the ring it uses. */
     struct {
         __u64 address, hash;
     } files[REMEMBERED_FILES];
     __u64 proven[REMEMBERED_PROOFS]; /* Address and epoch of code objects that their functions have proved. */
-    struct object_copy thread_copy, text_copy;
+    struct object_copy thread_copy, function_copy;
     __u8 window[WINDOW_BYTES + 2 * sizeof(struct object_copy)];
 };
 

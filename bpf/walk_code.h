@@ -1,70 +1,18 @@
 /* Makes sure that the daemon knows which code object is at an address. Addresses are reused at once. */
 #pragma once
 
-#include "bpf/walk.h"
+#include "bpf/walk_parts.h"
 
-#define HASHED_TEXT_BYTES 192
-/* Of the whole object. Each cache line that is read costs. */
-#define LIKELY_NAME_BYTES 96
-#define LIKELY_PATH_BYTES 160
-#define HASHED_TABLE_BYTES 128
 #define PROOF_BY_FUNCTION 1ULL
 /* Many functions never get a number, and for them a try is a read in vain. */
 #define SAMPLES_PER_FUNCTION_TRY 8
+/* An identity ends in the size of the line table's object, so that the next check reads it at once. */
+#define TABLE_SIZE_MASK (MAX_CODE_TABLE_BYTES - 1ULL)
 
-static __always_inline struct contents follow_contents(const struct walker *walker,
-                                                       struct contents contents) {
-    if (contents.indirect)
-        contents.address = read_word(walker, contents.address);
-    return contents;
-}
-
-/* Hashes the contents that lie at `offset` in the walk's copy. */
-static __noinline __u64 hash_copied(const struct walker *walker, __u64 hash, __u64 offset, __u64 bytes) {
-    const __u8 *contents = walker->walk->text_copy.bytes + at_most(offset, OBJECT_BYTES - HASHED_TEXT_BYTES);
-    bytes = at_most(bytes, HASHED_TEXT_BYTES);
-    for (__u64 at = 0; at < HASHED_TEXT_BYTES; at += sizeof(__u64)) {
-        __u64 word = FIELD(u64, contents, at), left = bytes - at;
-        opaque(left);
-        if (left <= sizeof(__u64))
-            return mix(hash, word << (64 - 8 * left) % 64 & -(left != 0));
-        hash = mix(hash, word);
-    }
-    return hash;
-}
-
-/* Hashes a str by its characters: in one read where it is short, else by its length and its end. */
-static __noinline __u64 hash_text(const struct walker *walker, __u64 address, __u64 likely_bytes) {
-    struct object_copy *copy = &walker->walk->text_copy;
-    bool whole = read_object(walker, copy, likely_bytes, address);
-    if (!whole && !read_object(walker, copy, contents_header_bytes(layout_of(walker), true), address))
-        return 0;
-    struct contents text = follow_contents(walker, text_contents(layout_of(walker), copy, address));
-    __u64 offset = text.address - address, bytes = text.bytes;
-    if (!whole || bytes > HASHED_TEXT_BYTES || offset + bytes > likely_bytes ||
-        offset > OBJECT_BYTES - HASHED_TEXT_BYTES) {
-        offset = 0;
-        bytes = at_most(bytes, HASHED_TEXT_BYTES);
-        if (!read_memory(walker, copy, bytes, text.address + text.bytes - bytes))
-            return 0;
-    }
-    return hash_copied(walker, text.bytes, offset, bytes);
-}
-
-/* By its length and its start, in one read. 0 where that runs off the end of a mapping. */
-static __always_inline __u64 hash_line_table(const struct walker *walker, __u64 address) {
-    struct object_copy *copy = &walker->walk->text_copy;
-    if (!read_object(walker, copy, HASHED_TABLE_BYTES, address))
-        return 0;
-    struct contents table = bytes_contents(layout_of(walker), copy, 0);
-    __u64 room = HASHED_TABLE_BYTES - table.address;
-    return hash_copied(walker, table.bytes, table.address, table.bytes < room ? table.bytes : room);
-}
-
-static __always_inline __u64 hash_file_name(const struct walker *walker, __u64 address) {
+static __always_inline __u64 hash_file_name(struct walker *walker, __u64 address) {
     __typeof__(&walker->walk->files[0]) file = &walker->walk->files[mix(0, address) % REMEMBERED_FILES];
     if (file->address != (address ^ walker->walk->epoch)) {
-        file->hash = hash_text(walker, address, LIKELY_PATH_BYTES);
+        file->hash = hash_part(walker, CODE_FILE, address, LIKELY_PART_BYTES);
         file->address = address ^ walker->walk->epoch;
     }
     return file->hash;
@@ -87,75 +35,52 @@ static __always_inline bool is_code_type(const struct walker *walker, __u64 type
     return true;
 }
 
-static __always_inline __u64 identify_code(const struct walker *walker, const struct object_copy *code,
-                                           __u64 key) {
+static __always_inline __u64 identify_code(struct walker *walker, const struct object_copy *code, __u64 key,
+                                           __u64 last_identity) {
     const struct python_layout *layout = layout_of(walker);
     __u64 identity = mix(key, code_fields_hash(layout, code));
-    if (layout->code_version && FIELD(u32, code, layout->code_version))
-        return mix(identity, walker->walk->interpreter_id); /* Versions count up in each interpreter. */
-    /* A new code object's strings land where the old one's were, so only their characters tell them apart. */
-    identity = mix(identity, hash_text(walker, FIELD(u64, code, layout->code_name), LIKELY_NAME_BYTES));
-    identity = mix(identity, hash_line_table(walker, FIELD(u64, code, layout->code_line_table)));
-    return mix(identity, hash_file_name(walker, FIELD(u64, code, layout->code_file)));
-}
-
-/* Appends one part to the code record, and returns the bytes that it took. A short one comes whole, behind
- * its header, in the first read. */
-static __noinline __u64 copy_part(const struct walker *walker, __u64 part, __u64 address, __u64 used) {
-    const struct python_layout *layout = layout_of(walker);
-    __typeof__(&walker->code->record.parts[0]) place =
-        &walker->code->record.parts[at_most(part, CODE_LINE_TABLE)];
-    place->bytes = PART_MISSING;
-    __u8 *to = walker->code->data + at_most(used, 2 * MAX_CODE_TEXT_BYTES);
-    bool is_text = part != CODE_LINE_TABLE;
-    __u64 copied = part == CODE_NAME ? LIKELY_NAME_BYTES : LIKELY_PATH_BYTES;
-    if (!read_memory(walker, to, copied, address)) {
-        copied = at_most(contents_header_bytes(layout, is_text), OBJECT_BYTES);
-        if (!read_memory(walker, to, copied, address))
-            return 0;
-    }
-    struct contents contents = bytes_contents(layout, to, address);
-    if (is_text) {
-        contents = follow_contents(walker, text_contents(layout, to, address));
-        contents.bytes = at_most(contents.bytes, MAX_CODE_TEXT_BYTES);
-    }
-    if (contents.bytes > MAX_CODE_TABLE_BYTES)
-        return 0;
-    __u64 offset = contents.address - address;
-    if (offset > copied || offset + contents.bytes > copied) {
-        offset = 0;
-        if (!read_memory(walker, to, at_most(contents.bytes, MAX_CODE_TABLE_BYTES), contents.address))
-            return 0;
-    }
-    place->bytes = contents.bytes;
-    place->width = contents.width;
-    place->offset = used + offset;
-    return (offset + contents.bytes + 7) & ~7ULL;
+    if (layout->code_version &&
+        FIELD(u32, code, layout->code_version)) /* They count up in each interpreter. */
+        return mix(identity, walker->walk->interpreter_id) & ~TABLE_SIZE_MASK;
+    /* A new code object's parts land where the old one's were, so only their contents tell them apart. */
+    identity =
+        mix(identity, hash_part(walker, CODE_NAME, FIELD(u64, code, layout->code_name), LIKELY_NAME_BYTES));
+    identity = mix(identity, hash_file_name(walker, FIELD(u64, code, layout->code_file)));
+    identity = mix(identity, hash_part(walker, CODE_LINE_TABLE, FIELD(u64, code, layout->code_line_table),
+                                       (last_identity & TABLE_SIZE_MASK) ?: LIKELY_PART_BYTES));
+    return (identity & ~TABLE_SIZE_MASK) |
+           at_most(layout->bytes_data + walker->walk->part_bytes, TABLE_SIZE_MASK);
 }
 
 static __always_inline bool describe_code(const struct walker *walker, __u64 address) {
     const struct python_layout *layout = layout_of(walker);
     struct code_record *record = &walker->code->record;
+    const struct object_copy *code = &record->object;
     record->header = walker->sample->record.header;
     record->header.type = RECORD_CODE;
     record->address = address;
-    __u64 used = copy_part(walker, CODE_NAME, FIELD(u64, &record->object, layout->code_name), 0);
-    used += copy_part(walker, CODE_FILE, FIELD(u64, &record->object, layout->code_file), used);
-    used += copy_part(walker, CODE_LINE_TABLE, FIELD(u64, &record->object, layout->code_line_table), used);
+    walker->walk->part_limit = MAX_CODE_TABLE_BYTES;
+    __u64 used = copy_part(walker, CODE_NAME, FIELD(u64, code, layout->code_name), 0, LIKELY_NAME_BYTES);
+    used += copy_part(walker, CODE_FILE, FIELD(u64, code, layout->code_file), used, LIKELY_PART_BYTES);
+    __u64 table = copy_part(walker, CODE_LINE_TABLE, FIELD(u64, code, layout->code_line_table), used,
+                            LIKELY_PART_BYTES);
+    if (walker->walk->part_bytes > MAX_CODE_TABLE_BYTES)
+        record->parts[CODE_LINE_TABLE].bytes = PART_MISSING;
+    else
+        used += table;
     /* The daemon must fetch what is missing while the process and the object still live. */
     __u32 sizes = record->parts[CODE_NAME].bytes | record->parts[CODE_FILE].bytes |
                   record->parts[CODE_LINE_TABLE].bytes;
     return send_code(walker, sizeof *record + at_most(used, CODE_DATA_BYTES), sizes == PART_MISSING);
 }
 
-static __noinline bool check_code(const struct walker *walker, struct described *slot, __u64 address,
-                                  __u64 key) {
+static __noinline bool check_code(struct walker *walker, struct described *slot, __u64 address, __u64 key) {
     const struct python_layout *layout = layout_of(walker);
     struct object_copy *code = &walker->code->record.object;
     if (!read_object(walker, code, layout->code_bytes, address) ||
         !is_code_type(walker, FIELD(u64, code, layout->object_type)))
         return false;
-    __u64 identity = identify_code(walker, code, key);
+    __u64 identity = identify_code(walker, code, key, slot->identity);
     if (slot->identity != identity) {
         slot->proof = 0;
         if (!describe_code(walker, address)) {
@@ -173,7 +98,7 @@ static __noinline bool check_code(const struct walker *walker, struct described 
 static __always_inline __u64 prove_by_function(const struct walker *walker, __u64 function, __u64 address,
                                                __u64 key) {
     const struct python_layout *layout = layout_of(walker);
-    struct object_copy *copy = &walker->walk->text_copy;
+    struct object_copy *copy = &walker->walk->function_copy;
     __u64 version_at = layout->function_version - layout->function_code;
     (void)read_object(walker, copy, version_at + sizeof(__u32), function + layout->function_code);
     __u32 version = FIELD(u32, copy, version_at);
@@ -181,7 +106,7 @@ static __always_inline __u64 prove_by_function(const struct walker *walker, __u6
 }
 
 /* False if there is no readable code object at the address. */
-static __always_inline bool announce_code(const struct walker *walker, __u64 address, __u64 function) {
+static __always_inline bool announce_code(struct walker *walker, __u64 address, __u64 function) {
     struct walk *walk = walker->walk;
     /* Code objects are at least 128 bytes apart. Neighbours get neighbouring slots, and never the same one.
      */
@@ -215,7 +140,7 @@ static __always_inline void begin_epoch(const struct walker *walker) {
     struct walk *walk = walker->walk;
     struct process_state *process = walker->process;
     const struct python_layout *layout = layout_of(walker);
-    walk->interpreter_id = 0;
+    walk->interpreter_id = walk->hashed_in_sample = 0;
     if (walk->interpreter != process->only_interpreter && layout->interpreter_id)
         walk->interpreter_id = read_word(walker, walk->interpreter + layout->interpreter_id);
 

@@ -1,10 +1,12 @@
 /* Runs calls that may hang on another thread, and gives up waiting for them. */
 #include "daemon/deadline.h"
 
+#include "include/records.h"
 #include "include/shares.h"
 
 /* Each is another account's, and holds a thread. The unit's TasksMax= leaves room for them. */
 #define MAX_LATE_CALLS 256
+G_STATIC_ASSERT(MAX_LATE_CALLS <= THREAD_LIST_SCRATCHES);
 
 struct Deadline {
     GThreadPool *threads;

@@ -105,15 +105,17 @@ enum code_part {
 #define MAX_CODE_TABLE_BYTES 8192
 #define PART_MISSING 0xffffffff
 
+struct part_place {
+    __u32 bytes; /* PART_MISSING if it was paged out or too large. */
+    __u16 width, offset;
+};
+
 /* Says what the code object at an address is from now on. */
 struct code_record {
     struct record_header header;
     __u64 address;
     struct object_copy object;
-    struct {
-        __u32 bytes; /* PART_MISSING if it was paged out or too large. */
-        __u16 width, offset;
-    } parts[CODE_PART_COUNT];
+    struct part_place parts[CODE_PART_COUNT];
     __u8 data[];
 };
 

@@ -178,11 +178,11 @@ def test_an_unreadable_page_costs_one_marked_frame(daemon):
 
 @pytest.mark.parametrize("python", [python for python in interpreters() if python.version < (3, 13)], ids=str)
 def test_reused_addresses_never_give_a_wrong_line(daemon, python):
-    pid, _ = run(daemon, python.path, STACKS / "moved_lines.py")
-    calls = (
-        re.search(r"on_line_(\d).*;made \(same:(\d)\);burn", ";".join(s)) for s in python_stacks(daemon, pid)
-    )
-    assert {call.groups() for call in calls if call} == {("3", "3"), ("5", "5")}
+    for padding in 0, 100:
+        pid, _ = run(daemon, python.path, STACKS / "moved_lines.py", padding)
+        stacks = map(";".join, python_stacks(daemon, pid))
+        calls = filter(None, (re.search(r"on_line_(\d).*;made \(same:(\d+)\);burn", each) for each in stacks))
+        assert {(int(call[1]), int(call[2]) - padding) for call in calls} == {(3, 3), (5, 5)}
 
 
 def has_library(python):

@@ -24,6 +24,38 @@ static void notices_a_new_object_at_an_old_address(Image *image, Host *host) {
     assert_sample(host, "leaf:30 medial:20 root:10", false);
 }
 
+/* Any one byte of a name, a file or a line table, whatever its length. */
+static void notices_each_byte_of_a_part(Image *image, Host *host) {
+    const struct python_layout *layout = &image->layout;
+    if (layout->code_version)
+        return;
+    uint8_t memory[IMAGE_BYTES + 2 * MAX_CODE_TABLE_BYTES] = {0};
+    host->memory = memory;
+    host->bytes = sizeof memory;
+    const uint16_t fields[] = {layout->code_name, layout->code_file, layout->code_line_table};
+    GRand *random = g_rand_new_with_seed(1);
+    for (int round = 0; round < 300; round++) {
+        bool is_table = round % CODE_PART_COUNT == CODE_LINE_TABLE;
+        int most_bytes = round % 2 ? 400 : is_table ? MAX_CODE_TABLE_BYTES : MAX_CODE_TEXT_BYTES;
+        uint64_t bytes = g_rand_int_range(random, 1, most_bytes + 1), address = IMAGE_BASE + IMAGE_BYTES;
+        size_t start = is_table || !layout->text_state ? layout->bytes_data : layout->text_ascii_data;
+        memcpy(memory, image->memory, IMAGE_BYTES);
+        memcpy(memory + AT_CODES + fields[round % CODE_PART_COUNT], &address, sizeof address);
+        memcpy(memory + IMAGE_BYTES, image->memory + AT_FILE, start);
+        memcpy(memory + IMAGE_BYTES + layout->object_size, &bytes, sizeof bytes);
+        uint8_t *contents = memset(memory + IMAGE_BYTES + start, 'a', bytes);
+        g_free(host_sample(host));
+        const size_t places[] = {0, g_rand_int_range(random, 0, (int)bytes), bytes - 1, bytes};
+        for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+            host->descriptions = 0;
+            contents[places[i]]++;
+            g_free(host_sample(host));
+            g_assert_cmpuint(host->descriptions, ==, places[i] < bytes);
+        }
+    }
+    g_rand_free(random);
+}
+
 static void marks_unreadable_code(Image *image, Host *host) {
     (void)image;
     host->hole = IMAGE_BASE + AT_CODES + SPACING;
@@ -120,6 +152,7 @@ int main(int argc, char **argv) {
     static const Case CASES[] = {
         CASE(describes_once),
         CASE(notices_a_new_object_at_an_old_address),
+        CASE(notices_each_byte_of_a_part),
         CASE(marks_unreadable_code),
         CASE(keeps_the_leaf_end_of_a_broken_chain),
         CASE(ends_a_chain_that_loops),
