@@ -62,16 +62,18 @@ static bool maps_as_recorded(const Opening *opening, int file) {
 /* Mapping a file of FUSE, which an overlay may hide, can wait for its server with the whole address space
  * locked. So a child does that, in an address space of its own. It shares the descriptors, since closing its
  * copies could wait too. */
-static bool is_the_recorded_file(const Opening *opening, int file) {
+static OpenOutcome confirm_file(const Opening *opening, int file) {
     struct statfs file_system;
     if (fstatfs(file, &file_system) == 0 && file_system.f_type != FUSE_SUPER_MAGIC &&
         file_system.f_type != OVERLAYFS_SUPER_MAGIC)
-        return maps_as_recorded(opening, file);
+        return maps_as_recorded(opening, file) ? OPEN_DONE : OPEN_MISSED;
     pid_t child = (pid_t)syscall(SYS_clone, CLONE_FILES, NULL, NULL, NULL, NULL);
     if (child == 0)
         _exit(!maps_as_recorded(opening, file));
+    if (child < 0)
+        return OPEN_PUT_OFF;
     int status;
-    return child > 0 && waitpid(child, &status, __WALL) == child && status == 0;
+    return waitpid(child, &status, __WALL) == child && status == 0 ? OPEN_DONE : OPEN_MISSED;
 }
 
 /* Holes cost a file's maker nothing, and its reader time and memory. Compression alone makes none. */
@@ -80,12 +82,15 @@ static bool is_hollow(int file, const struct stat *status) {
            lseek(file, 0, SEEK_HOLE) < status->st_size;
 }
 
-static int copy_to_memory(int file, size_t bytes) {
+static OpenOutcome copy_to_memory(int file, size_t bytes, int *result) {
     g_auto(Descriptor) copy = memfd_create("mapped file", MFD_CLOEXEC);
-    for (off_t at = 0; copy >= 0 && (size_t)at < bytes;)
+    if (copy < 0)
+        return OPEN_PUT_OFF;
+    for (off_t at = 0; (size_t)at < bytes;)
         if (sendfile(copy, file, &at, bytes - at) <= 0)
-            return -1;
-    return g_steal_fd(&copy);
+            return OPEN_FAILED;
+    *result = g_steal_fd(&copy);
+    return OPEN_DONE;
 }
 
 static OpenOutcome outcome_of_error(int number) {
@@ -105,8 +110,9 @@ static OpenOutcome try_to_open(Opening *opening) {
     g_auto(Descriptor) file = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0)
         return outcome_of_error(errno);
-    if (!is_the_recorded_file(opening, file))
-        return OPEN_MISSED;
+    OpenOutcome confirmed = confirm_file(opening, file);
+    if (confirmed != OPEN_DONE)
+        return confirmed;
     if (is_hollow(file, &status))
         return OPEN_FAILED;
 
@@ -114,10 +120,10 @@ static OpenOutcome try_to_open(Opening *opening) {
     if (g_str_has_suffix(opening->path, DELETED_SUFFIX))
         opening->path[strlen(opening->path) - strlen(DELETED_SUFFIX)] = '\0';
     /* A user's file system could hang any later page fault. */
-    opening->file = opening->mapping.file_system == FUSE_SUPER_MAGIC
-                        ? copy_to_memory(file, opening->mapping.file.bytes)
-                        : g_steal_fd(&file);
-    return opening->file >= 0 ? OPEN_DONE : OPEN_FAILED;
+    if (opening->mapping.file_system == FUSE_SUPER_MAGIC)
+        return copy_to_memory(file, opening->mapping.file.bytes, &opening->file);
+    opening->file = g_steal_fd(&file);
+    return OPEN_DONE;
 }
 
 static void run_opening(void *job) {
