@@ -12,8 +12,9 @@ from sandbox import Sandbox
 
 def count_whole_stacks(start_target):
     with Sandbox() as sandbox, Smolder(sandbox, 499) as daemon:
-        start_target(sandbox)
+        target = start_target(sandbox)
         time.sleep(SECONDS)
+        assert target.poll() is None, "the program ended early"
         stacks = json.loads(daemon.ask("status", "--json"))["stacks"]
     for kind, least in ("python", 99.9), ("native", 99):
         share = 100 * stacks[f"{kind}_whole"] / stacks[kind]
@@ -31,7 +32,7 @@ def with_package(package):
 
 def bench_django():
     """Django under gunicorn"""
-    count_whole_stacks(targets.django)
+    count_whole_stacks(lambda sandbox: targets.django(sandbox).process)
 
 
 def bench_fastapi():
