@@ -8,7 +8,9 @@ import tempfile
 
 LIBC = ctypes.CDLL(None)
 MIB = 1 << 20
-MAP_POPULATE, MADV_PAGEOUT, PROCESS_MADVISE = 0x8000, 21, 440
+MAP_POPULATE, MADV_PAGEOUT = 0x8000, 21
+# Called through the C library, since builds for an old one lack them in `os`.
+PIDFD_OPEN, PROCESS_MADVISE = 434, 440
 ADVICE = {"huge": 14, "small": 15}  # MADV_HUGEPAGE and MADV_NOHUGEPAGE
 
 
@@ -99,7 +101,7 @@ def shrink(file, size):
 
 def lose_file_pages():
     """The pages of a file give way to copies, and then to nothing."""
-    file, size = os.memfd_create("pages"), 64 * MIB
+    file, size = LIBC.memfd_create(b"pages", 0), 64 * MIB
     os.ftruncate(file, size)
     shared, private = mmap.mmap(file, size), mmap.mmap(file, size, flags=mmap.MAP_PRIVATE)
     touch(shared, 0, size // mmap.PAGESIZE)
@@ -122,7 +124,7 @@ def gain_while_reclaimed():
             file.write(bytes(mmap.PAGESIZE))
         os.fsync(file.fileno())
         cached, block = mmap.mmap(file.fileno(), size), take(size)
-    address, myself = advise(cached, "small").value, os.pidfd_open(os.getpid())
+    address, myself = advise(cached, "small").value, LIBC.syscall(PIDFD_OPEN, os.getpid(), 0)
     advise(block, "small")
     assert cached[:: mmap.PAGESIZE]
     for offset in range(0, size, step):
