@@ -399,22 +399,37 @@ static bool splits_rolled_up_window(Database *database, int64_t id) {
                            id);
 }
 
-/* Since an earlier step, windows at an end of the span may have become one with others outside it. */
-static void check_roll_up(Selection *selection) {
-    if (selection->origins && !selection->warning && selection->criteria->paging == BY_TIME &&
-        (splits_rolled_up_window(selection->database, first_previous(selection)) ||
-         splits_rolled_up_window(selection->database, last_id(selection))))
-        selection->warning = g_strdup("history was rolled up during this query, so up to five minutes at its "
-                                      "ends may be miscounted: ask again");
+/* A roll-up moves samples to the last window of their five minutes, which takes them past a place inside. */
+static bool has_lost_its_place(Selection *selection) {
+    Database *database = selection->database;
+    if (!selection->after || !splits_rolled_up_window(database, selection->after))
+        return false;
+    BlockPlace place =
+        store_find_block(database, selection_origin(selection)->origin, selection->after - 1, INT64_MAX);
+    g_autoptr(Block) block = block_new(0);
+    if (!place.id || !store_load_column(database, place.id, block, COLUMN_HEAD))
+        return false;
+    for (size_t i = 0; i < block->windows->len; i++)
+        if (block_window(block, i)->id == selection->after)
+            return false;
+    return true;
+}
+
+static bool resume(Selection *selection, GError **error) {
+    /* What earlier steps gave out may since have been merged into a block with later windows. */
+    selection->filter.after = selection->after;
+    /* A cursor may have been inside a rolled-up window from the start. */
+    if ((selection->criteria->paging == BY_TIME &&
+         splits_rolled_up_window(selection->database, first_previous(selection))) ||
+        splits_rolled_up_window(selection->database, last_id(selection)) || has_lost_its_place(selection))
+        return fail(error, ERROR_FAILED, "history was rolled up during this query: ask again");
+    return true;
 }
 
 bool selection_open(Selection *selection, GError **error) {
     selection->database = writer_begin_reading(selection->snapshot.writer);
-    /* What earlier steps gave out may since have been merged into a block with later windows. */
-    selection->filter.after = selection->after;
-    check_roll_up(selection);
     g_autoptr(GError) cause = NULL;
-    if (selection->origins || plan(selection, &cause))
+    if (selection->origins ? resume(selection, &cause) : plan(selection, &cause))
         return true;
     selection_close(selection, NULL);
     return fail(error, cause->code, "%s%s%s", cause->message, selection->warning ? "; " : "",

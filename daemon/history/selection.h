@@ -54,8 +54,9 @@ Selection *selection_new(const Criteria *criteria, Snapshot snapshot);
 void selection_free(Selection *selection);
 
 /* The calls below go between these two, which may be repeated. The first time, this fails if nothing that
- * the viewer may see matches. Trouble with the store is a warning, and leaves what is in memory, except that
- * closing fails on it when paging: a cursor must not pass what was not read. */
+ * the viewer may see matches; later, if a roll-up would make it miscount. Trouble with the store is a
+ * warning, and leaves what is in memory, except that closing fails on it when paging: a cursor must not pass
+ * what was not read. */
 bool selection_open(Selection *selection, GError **error);
 bool selection_close(Selection *selection, GError **error);
 

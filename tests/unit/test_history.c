@@ -320,6 +320,21 @@ static void test_roll_up_of_full_blocks(Fixture *fixture, G_GNUC_UNUSED gconstpo
     g_assert_cmpint(stored_number(fixture, "SELECT count(*) FROM blocks WHERE level = 3"), >, 1);
 }
 
+/* Has a roll-up come after the query's first part. Returns the count of samples, or OVERTAKEN. */
+#define OVERTAKEN (-3)
+static int64_t count_across_roll_up(Host *host, Selector selector) {
+    g_autoptr(Query) query = host_start_query(host, ROOT, query_request("profile", &selector));
+    g_autoptr(Profile) profile = profile_new(MODE_CPU);
+    json_t *reply = host_step_query(query, profile);
+    g_assert_false(query->finished);
+    for (idle(host, 2 * DAY); !query->finished; reply = host_step_query(query, profile))
+        json_decref(reply);
+    g_autoptr(json_t) last = reply;
+    g_assert_cmpstr(reply_text(last, "warning"), ==, "");
+    return strstr(reply_text(json_object_get(last, "error"), "message"), "rolled up") ? OVERTAKEN
+                                                                                      : total_count(profile);
+}
+
 /* The query's first part ends with a burst, which is not the last window of its five minutes. */
 static void test_roll_up_during_a_query(Fixture *fixture, gconstpointer ends_within_five_minutes) {
     Host *host = fixture->host;
@@ -332,20 +347,22 @@ static void test_roll_up_during_a_query(Fixture *fixture, gconstpointer ends_wit
     }
     int64_t until_us = ends_within_five_minutes ? START_US + 11 * HOUR + 10 * SECOND : 0;
     Selector selector = {.pid = 10, .span = {START_US + 2 * HOUR - SECOND, until_us}};
-    g_autoptr(Query) query = host_start_query(host, ROOT, query_request("profile", &selector));
-    g_autoptr(Profile) profile = profile_new(MODE_CPU);
-    json_t *reply = host_step_query(query, profile);
-    g_assert_false(query->finished);
-    for (idle(host, 2 * DAY); !query->finished; reply = host_step_query(query, profile))
-        json_decref(reply);
-    if (ends_within_five_minutes) {
-        g_assert_nonnull(strstr(reply_text(reply, "warning"), "rolled up"));
-        g_assert_cmpint(total_count(profile), ==, 9 * 4000);
-    } else {
-        g_assert_cmpstr(reply_text(reply, "warning"), ==, "");
-        g_assert_cmpint(total_count(profile), ==, 10 * 4000);
-    }
-    json_decref(reply);
+    g_assert_cmpint(count_across_roll_up(host, selector), ==,
+                    ends_within_five_minutes ? OVERTAKEN : 10 * 4000);
+}
+
+/* The first part ends inside five minutes, whose blocks the roll-up then joins. */
+static void test_roll_up_across_two_parts(Fixture *fixture, G_GNUC_UNUSED gconstpointer unused) {
+    Host *host = fixture->host;
+    ProcessInfo *process = host_spawn(host, 10, "api", 1000, NULL);
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    burn_distinct_stacks(host, process, random, 4000);
+    idle(host, 2 * HOUR);
+    Span span = {START_US + HOUR, 0};
+    burn_distinct_stacks(host, process, random, 50000);
+    idle(host, 2 * HOUR);
+    g_assert_cmpint(count_across_roll_up(host, (Selector){.pid = 10, .span = span}), ==, OVERTAKEN);
+    g_assert_cmpint(count_of(host, .pid = 10, .span = span), ==, 50000);
 }
 
 #define COUNT_SUMMARIES "SELECT count(*) FROM blocks WHERE origin < 0"
@@ -736,6 +753,7 @@ int main(int argc, char **argv) {
     ADD("roll-up", test_roll_up, NULL);
     ADD("roll-up-of-full-blocks", test_roll_up_of_full_blocks, NULL);
     ADD("roll-up-during-a-query/whole", test_roll_up_during_a_query, NULL);
+    ADD("roll-up-during-a-query/middle", test_roll_up_across_two_parts, NULL);
     ADD("roll-up-during-a-query/edge", test_roll_up_during_a_query, GINT_TO_POINTER(true));
     ADD("summaries", test_summaries, NULL);
     ADD("summaries-expire", test_summaries_expire, NULL);
