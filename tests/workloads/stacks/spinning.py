@@ -4,12 +4,16 @@ import json
 import os
 import resource
 import sys
+import time
 import traceback
 
 RUSAGE_THREAD = 1
 
 
 def cpu_seconds():
+    if sys.version_info >= (3,):
+        return time.clock_gettime(time.CLOCK_THREAD_CPUTIME_ID)
+    time.clock()  # Brings getrusage up to date. Alone, it lags by up to a scheduler tick.
     return sum(resource.getrusage(RUSAGE_THREAD)[:2])
 
 
